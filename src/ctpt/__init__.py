@@ -1,0 +1,35 @@
+"""Calibrated test-time prompt tuning for CLIP."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__all__ = ["Classifier", "CtptError", "Prediction", "atfd", "ece", "extend_cfg"]
+
+if TYPE_CHECKING:
+    from ctpt.classifier import Classifier, Prediction
+    from ctpt.engine.options import extend_cfg
+    from ctpt.errors import CtptError
+    from ctpt.results.metrics import ece
+    from ctpt.tuning.losses import atfd
+
+    __version__: str
+else:
+    # Imported on first use: torch takes seconds to load, and `ctpt --help` does not need it.
+    _HOMES = {
+        "Classifier": "ctpt.classifier",
+        "CtptError": "ctpt.errors",
+        "Prediction": "ctpt.classifier",
+        "atfd": "ctpt.tuning.losses",
+        "ece": "ctpt.results.metrics",
+        "extend_cfg": "ctpt.engine.options",
+    }
+
+    def __getattr__(name: str) -> Any:
+        if name == "__version__":
+            return import_module("importlib.metadata").version("ctpt")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'ctpt' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,70 @@
+"""Reading the text files that people type, and writing files whole or not at all."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ctpt.errors import InputError, MissingError
+
+
+def read_text(path: Path) -> str:
+    """UTF-8 text, without a byte order mark and with plain line ends."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except FileNotFoundError:
+        raise MissingError(f"No such file: {path}") from None
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8. ({error})") from None
+
+
+def read_lines(path: Path) -> list[str]:
+    """The lines that are not blank, with single spaces between words and none around them."""
+    return [" ".join(line.split()) for line in read_text(path).splitlines() if line.strip()]
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path} is not valid JSON: {error}") from None
+
+
+@contextmanager
+def atomic(path: Path, durable: bool = True) -> Iterator[Path]:
+    """A scratch path that replaces `path` once the block has written it in full.
+
+    `durable` waits for the disk, so that the file is also whole after a power cut.
+    """
+    scratch = path.with_name(f".{uuid.uuid4().hex}.partial{path.suffix}")
+    try:
+        yield scratch
+        if durable:
+            with scratch.open("r+b") as file:
+                os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: Any) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n")
+
+
+def file_digest(path: Path) -> str:
+    """The SHA-256 of a file, in hexadecimal."""
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def json_digest(content: Any) -> str:
+    """The SHA-256 of plain data, in hexadecimal."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()

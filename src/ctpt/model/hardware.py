@@ -1,0 +1,102 @@
+"""The device and the precision that a model runs at."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ctpt.checks import choose
+from ctpt.errors import InputError
+
+DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    precision: str
+
+    @classmethod
+    def select(cls, device: str | torch.device = "auto", precision: str = "auto") -> "Hardware":
+        """`auto` is CUDA in fp16 where there is one, else the CPU in fp32."""
+        found = _find_device(device)
+        precision = choose("precision", precision, ["auto", *DTYPES])
+        if precision == "auto":
+            precision = "fp16" if found.type == "cuda" else "fp32"
+        return cls(found, precision)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return DTYPES[self.precision]
+
+    @property
+    def onednn(self) -> bool:
+        """Whether to call oneDNN's kernels, which on AMD are twice as fast as torch's default."""
+        return (
+            self.device.type == "cpu"
+            and torch.backends.mkldnn.is_available()
+            and bool(torch.backends.mkldnn.enabled)
+            and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+            and self.precision != "fp16"
+            and (self.precision == "fp32" or torch.ops.mkldnn._is_mkldnn_bf16_supported())
+        )
+
+    def views_per_pass(self, resolution: int) -> int:
+        """As many views as stay in a CPU's caches, or as keep a GPU busy."""
+        if self.device.type == "cpu":
+            at_224 = 2 * torch.get_num_threads()
+        else:
+            at_224 = min(512, self._free_bytes() // (64 << 20))
+        return max(1, at_224 * 224**2 // resolution**2)
+
+    def graph_bytes(self) -> int:
+        """The memory that text activations may take while they wait for a backward pass."""
+        return 6 << 30 if self.device.type == "cpu" else self._free_bytes() // 3
+
+    def tokens_per_pass(self) -> int:
+        """The number of text tokens past which a larger batch is no faster."""
+        return 1024 if self.device.type == "cpu" else 32768
+
+    def place(self, tensor: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+        """A copy of `tensor` on the device, at this precision unless another is given."""
+        return tensor.detach().to(self.device, dtype or self.dtype, copy=True)
+
+    @contextmanager
+    def isolated(self) -> Iterator[None]:
+        """Compute without the caller's autocast, TF32 or inference mode, and without gradients."""
+        with ExitStack() as stack:
+            stack.enter_context(torch.inference_mode(False))
+            stack.enter_context(torch.no_grad())
+            stack.enter_context(torch.autocast(self.device.type, enabled=False))
+            for switch, name, value in _full_fp32_switches():
+                stack.callback(setattr, switch, name, getattr(switch, name))
+                setattr(switch, name, value)
+            yield
+
+    def _free_bytes(self) -> int:
+        return torch.cuda.mem_get_info(self.device)[0]
+
+
+def _full_fp32_switches() -> list[tuple[object, str, object]]:
+    cuda, cudnn, onednn = torch.backends.cuda, torch.backends.cudnn, torch.backends.mkldnn
+    if not hasattr(torch.backends, "fp32_precision"):  # before torch 2.9
+        return [(cuda.matmul, "allow_tf32", False), (cudnn, "allow_tf32", False)]
+    kernels = [(cuda, "matmul"), (cudnn, "conv"), (onednn, "matmul"), (onednn, "conv")]
+    return [(getattr(library, kernel), "fp32_precision", "ieee") for library, kernel in kernels]
+
+
+def _find_device(name: str | torch.device) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    kind, _, index = str(name).partition(":")
+    if choose("device", kind, ["auto", "cpu", "cuda"]) == "cpu":
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
+        raise InputError(f"Device {str(name)!r} was asked for, but torch finds no GPU. Use 'cpu'.")
+    index = index or os.environ.get("LOCAL_RANK") or str(torch.cuda.current_device())
+    if not index.isdigit() or int(index) >= torch.cuda.device_count():
+        raise InputError(f"There is no cuda:{index} among {torch.cuda.device_count()} GPUs.")
+    return torch.device("cuda", int(index))

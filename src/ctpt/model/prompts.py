@@ -1,0 +1,54 @@
+"""A prompt and class names, as token sequences in which the prompt's tokens are tunable."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ctpt.errors import InputError
+from ctpt.model.openai import start_and_end, tokenize
+
+MAX_TOKENS = 77
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """One sentence a class. An entry below zero is no token: `~i` is context vector i."""
+
+    sentences: list[tuple[int, ...]]
+    context_tokens: list[int]  # whose embeddings are the initial context
+
+
+def build_prompt(text: str, classes: Sequence[str]) -> Prompt:
+    """`text` is a prefix, or holds `{}` where the name goes. The full stop is never tuned."""
+    before, after = _around_name(text)
+    head, tail = tokenize(before), tokenize(after)
+    start, end = start_and_end()
+    sentences = []
+    for name in classes:
+        # Tokenised as a whole, as CLIP would: a name can merge with punctuation beside it, and a
+        # merged token then stays frozen.
+        tokens = tokenize(before + name.replace("_", " ") + after)
+        if len(tokens) + 2 > MAX_TOKENS:
+            raise InputError(
+                f"The prompt {text!r} with the class {name!r} takes {len(tokens) + 2} tokens; "
+                f"CLIP reads at most {MAX_TOKENS}."
+            )
+        in_head = _common_length(tokens, head)
+        in_tail = _common_length(tokens[in_head:][::-1], tail[::-1])
+        tokens[:in_head] = [~i for i in range(in_head)]
+        for back in range(2, in_tail + 1):
+            tokens[-back] = ~(len(head) + len(tail) - back)
+        sentences.append((start, *tokens, end))
+    return Prompt(sentences, head + tail[:-1])
+
+
+def _around_name(text: str) -> tuple[str, str]:
+    template = text.replace("_", " ").strip()
+    if template.count("{}") > 1:
+        raise InputError(f"The prompt {text!r} holds {{}} more than once.")
+    before, after = template.split("{}") if "{}" in template else (template + " ", "")
+    return before, after if after.endswith((".", "!", "?")) else after + "."
+
+
+def _common_length(a: list[int], b: list[int]) -> int:
+    pairs = enumerate(zip(a, b, strict=False))
+    return next((i for i, (x, y) in pairs if x != y), min(len(a), len(b)))

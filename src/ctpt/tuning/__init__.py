@@ -1,0 +1,1 @@
+"""Test-time tuning: the losses, the methods and the step."""

@@ -1,0 +1,76 @@
+"""The test-time step: from view features to each image's own class features."""
+
+import torch
+from torch import Tensor
+
+from ctpt.model.text import ClassEncoder
+from ctpt.tuning.losses import confident_views, marginal_entropy
+from ctpt.tuning.methods import METHODS, Settings
+
+_PEAK_GRADIENT = 16.0  # of the scaled loss, at the class features: mid-range for fp16 below them
+
+
+class PromptTuner:
+    """Tunes one prompt for a batch of images, each with a context and an optimiser of its own.
+
+    The first text pass does not depend on the image. If `keep_graph` allows, its graph is kept,
+    and a step then costs one backward and one forward pass.
+    """
+
+    def __init__(
+        self, encoder: ClassEncoder, logit_scale: float, settings: Settings, keep_graph: bool
+    ) -> None:
+        self.encoder = encoder
+        self.logit_scale = logit_scale
+        self.settings = settings
+        self._keep_graph = keep_graph
+        self._first_pass: tuple[Tensor, Tensor] | None = None
+        self._untuned = None if settings.steps else encoder(encoder.initial_context[None])
+
+    def class_features(self, views: Tensor) -> Tensor:
+        """View features [B, V, D] -> [B, C, D], or [1, C, D] if nothing is tuned."""
+        return self.encoder(self.tune(views)) if self._untuned is None else self._untuned
+
+    def tune(self, views: Tensor) -> Tensor:
+        """View features [B, V, D] -> tuned contexts [B, M, W]."""
+        context = self.encoder.initial_context.repeat(len(views), 1, 1)
+        optimiser = torch.optim.AdamW([context], self.settings.lr)
+        for step in range(self.settings.steps):
+            leaf, features = self._forward(context) if step else self._first(context)
+            if step == 0:
+                logits = self.logit_scale * views @ features[: len(views)].mT
+                kept = confident_views(logits, self.settings.keep)
+                views = views.take_along_dim(kept[..., None], dim=1)
+            context.grad = self._gradient(views, features, leaf, self._keep_graph and step == 0)
+            optimiser.step()
+        return context
+
+    def _forward(self, context: Tensor) -> tuple[Tensor, Tensor]:
+        leaf = context.clone().requires_grad_()
+        with torch.enable_grad():
+            return leaf, self.encoder(leaf)
+
+    def _first(self, context: Tensor) -> tuple[Tensor, Tensor]:
+        """The first pass. A kept one also serves a batch that is somewhat smaller."""
+        if not self._keep_graph:
+            return self._forward(context)
+        if not (self._first_pass and len(context) <= len(self._first_pass[0]) < 2 * len(context)):
+            self._first_pass = None  # free the old graph before building the new one
+            self._first_pass = self._forward(context)
+        return self._first_pass
+
+    def _gradient(self, views: Tensor, features: Tensor, leaf: Tensor, retain: bool) -> Tensor:
+        with torch.enable_grad():
+            loss = self._loss(views, features[: len(views)]).sum()  # a mean would meet Adam's eps
+        (outer,) = torch.autograd.grad(loss, features)
+        # Adam's first step is nearly the gradient's sign, so no part of it may underflow. Each
+        # image gets its own loss scale: a power of two, which changes no digit in fp32.
+        peak = outer.abs().amax((1, 2), keepdim=True).clamp(min=1e-30)
+        scale = (_PEAK_GRADIENT / peak).log2().floor().exp2()
+        (gradient,) = torch.autograd.grad(features, leaf, outer * scale, retain_graph=retain)
+        return (gradient / scale)[: len(views)]
+
+    def _loss(self, views: Tensor, features: Tensor) -> Tensor:
+        loss = marginal_entropy(self.logit_scale * views @ features.mT)
+        regulariser = METHODS[self.settings.method].regulariser
+        return loss if regulariser is None else loss + self.settings.lam * regulariser(features)

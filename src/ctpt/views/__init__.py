@@ -1,0 +1,1 @@
+"""From an image file to its views: decoding, crops and AugMix."""

@@ -1,0 +1,87 @@
+"""View features on disk. They depend on neither the prompt nor the method, so runs share them."""
+
+import os
+import re
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ctpt.errors import InputError
+from ctpt.files import atomic, json_digest, read_json, write_json
+
+FORMAT = 1  # raise it whenever the same settings would give other views or features
+_SETTINGS = "cache.json"
+_STORE_NAME = re.compile("[0-9a-f]{24}")
+
+
+def cache_folder(choice: bool | str | os.PathLike[str] | None) -> Path | None:
+    """No folder for `False`, the default one for `True`, or the one given."""
+    if choice is True:
+        choice = os.environ.get("CTPT_CACHE") or "~/.cache/ctpt/features"
+    if not choice:
+        return None
+    if not isinstance(choice, str | os.PathLike):
+        raise InputError(f"cache must be True, False or a folder, got {choice!r}.")
+    return Path(choice).expanduser()
+
+
+@dataclass(frozen=True)
+class CacheKey:
+    """Everything that an image's features depend on, besides its pixels."""
+
+    weights: str
+    precision: str
+    views: int
+    augmix: bool
+    seed: int
+    format: int = FORMAT
+
+
+class FeatureStore:
+    """The features of one key: a folder with a file for each image, named by its pixels' hash."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    @classmethod
+    def open(cls, root: Path, key: CacheKey, backbone: str) -> "FeatureStore":
+        folder = root / json_digest(asdict(key))[:24]
+        if not (folder / _SETTINGS).exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            write_json(folder / _SETTINGS, {"backbone": backbone, **asdict(key)})
+        return cls(folder)
+
+    @classmethod
+    def all_in(cls, root: Path) -> list["FeatureStore"]:
+        folders = (path.parent for path in sorted(root.glob(f"*/{_SETTINGS}")))
+        return [cls(folder) for folder in folders if _STORE_NAME.fullmatch(folder.name)]
+
+    def settings(self) -> dict[str, Any]:
+        return read_json(self.folder / _SETTINGS)
+
+    def entries(self) -> list[Path]:
+        return list(self.folder.glob("??/[!.]*.npy"))
+
+    def get(self, digest: str) -> np.ndarray | None:
+        """The features [V, D], unless they are absent or damaged."""
+        try:
+            features = np.load(self._path(digest), allow_pickle=False)
+        except (OSError, ValueError, EOFError):
+            return None
+        return features if _are_unit(features) else None
+
+    def put(self, digest: str, features: np.ndarray) -> None:
+        if _are_unit(features):  # not those of an overflow
+            path = self._path(digest)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with atomic(path, durable=False) as scratch:
+                np.save(scratch, features)
+
+    def _path(self, digest: str) -> Path:
+        return self.folder / digest[:2] / f"{digest}.npy"
+
+
+def _are_unit(features: np.ndarray) -> bool:
+    return features.ndim == 2 and np.allclose(np.linalg.norm(features, axis=1), 1, atol=1e-4)
