@@ -1,0 +1,1 @@
+"""The YAML files of data sets and trainers, in CoOp's layout."""

@@ -1,0 +1,3 @@
+MODEL:
+  BACKBONE:
+    NAME: "RN50"

@@ -1,0 +1,3 @@
+MODEL:
+  BACKBONE:
+    NAME: "ViT-L/14@336px"

@@ -1,0 +1,38 @@
+# Sourced by the other scripts. Sets REPO, and offers `use_python` and `launch`.
+set -euo pipefail
+REPO=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+# has PYTHON MODULE...: whether they are installed. A plain folder of that name does not count.
+has() {
+    "$1" -c 'import sys, importlib.util as u
+sys.exit(not all(getattr(u.find_spec(m), "origin", None) for m in sys.argv[1:]))' "${@:2}" 2>/dev/null
+}
+
+# use_python EXTRAS [MODULE...]: set PYTHON to the active Python if it has ctpt and the modules,
+# and otherwise to that of .venv, which is made and filled on first use.
+use_python() {
+    local extras=$1 active
+    shift
+    active=$(command -v python || command -v python3) || { echo "Python is not installed." >&2; exit 1; }
+    PYTHON=$active
+    has "$PYTHON" ctpt "$@" && return
+    PYTHON=$REPO/.venv/bin/python
+    has "$PYTHON" ctpt "$@" && return
+    echo "Installing ctpt into $REPO/.venv. This takes a few minutes, once." >&2
+    has "$PYTHON" pip || "$(command -v python3 || echo "$active")" -m venv "$REPO/.venv"
+    "$PYTHON" -m pip install --editable "$REPO$extras" >&2
+}
+
+# launch TRAINER DATASET BACKBONE [options for train.py]
+launch() {
+    if [[ $# -lt 3 || $2 == -* || $3 == -* ]]; then
+        echo "usage: [DATA=/datasets] bash $0 DATASET BACKBONE [options for train.py]" >&2
+        echo "  DATASET   demo, a benchmark (cars, pets, imagenet_a ...), a folder or a CSV file" >&2
+        echo "  BACKBONE  rn50, vit_b16 ..., a YAML file or a weights file" >&2
+        exit 2
+    fi
+    local flag=--config-file
+    [[ -f $3 && $3 != *.yaml && $3 != *.yml ]] && flag=--backbone
+    use_python ""
+    exec "$PYTHON" "$REPO/train.py" --trainer "$1" --dataset "$2" "$flag" "$3" "${@:4}"
+}

@@ -1,0 +1,5 @@
+import sys
+
+from ctpt.cli import main
+
+sys.exit(main())

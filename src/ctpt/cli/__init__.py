@@ -1,0 +1,54 @@
+"""The `ctpt` command. Each subcommand is a module with `add_arguments` and `main`.
+
+Those modules import torch inside `main`, so that `--help` answers at once.
+"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import ctpt
+from ctpt.errors import CtptError
+
+COMMANDS = {
+    "predict": "classify your own images",
+    "run": "run a trainer on a data set (this is train.py)",
+    "sweep": "run every row of one of the paper's tables",
+    "report": "turn a tree of runs into a table",
+    "analyze": "run the paper's studies, and draw their figures",
+    "prompts": "rank candidate prompts, without labels",
+    "data": "download or check a benchmark",
+    "temperature": "fit a temperature on one run, and apply it to another",
+    "stats": "compute PromptAlign's source statistics",
+    "cache": "show or clear the cache of view features",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else list(argv)
+    command = _top_parser().parse_args(argv[:1] or ["--help"]).command
+    module = import_module(f"ctpt.cli.{command}")
+    parser = argparse.ArgumentParser(
+        f"ctpt {command}",
+        description=module.__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    module.add_arguments(parser)
+    try:
+        return module.main(parser.parse_intermixed_args(argv[1:])) or 0
+    except (CtptError, OSError) as error:
+        print(f"ctpt: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print(f"\nInterrupted. {getattr(module, 'AFTER_INTERRUPT', '')}", file=sys.stderr)
+        return 130
+
+
+def _top_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("ctpt", description=ctpt.__doc__)
+    parser.add_argument("--version", action="version", version=f"ctpt {ctpt.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    return parser

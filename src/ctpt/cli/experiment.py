@@ -1,0 +1,107 @@
+"""From the names on a command line to a config and a trainer."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import ctpt.configs
+import ctpt.trainers
+from ctpt.checks import choose, spelling
+from ctpt.engine.config import build_config, read_options
+from ctpt.engine.data import find_source, known_source
+from ctpt.engine.host import TRAINERS
+from ctpt.errors import InputError, MissingError
+from ctpt.files import json_digest
+from ctpt.model.backbones import find_backbone
+
+CONFIGS = Path(ctpt.configs.__file__).parent
+_YAML = (".yaml", ".yml")
+
+# Options that are in the output folder's path already, or that change no answer.
+_UNNAMED = re.compile(
+    r"DATASET\.(ROOT|NAME)|TRAINER\.NAME|MODEL\.BACKBONE\.NAME|SEED|RESUME|USE_CUDA|VERBOSE"
+    r"|TRAIN\..*|.*\.(NUM_WORKERS|CACHE|DEVICE|PER_CLASS_RESULT|NO_TEST)"
+)
+
+
+def configure(dataset: str | None, config: str | None, options: dict[str, Any], root: str) -> Any:
+    """The frozen config. `options` win over the files, and `root` is the default data root."""
+    from_files = {"DATASET.ROOT": root}
+    if dataset and _is_own_data(dataset):
+        options = options | {"DATASET.NAME": "Folder", "DATASET.ROOT": dataset}
+    elif dataset:
+        from_files |= read_options(_dataset_file(dataset))
+    config_file = _config_file(config, _trainer_name(from_files | options)) if config else None
+    if config_file:
+        from_files |= read_options(config_file)
+    merged = from_files | options
+    merged["TRAINER.NAME"] = _trainer_name(merged)
+    cfg = build_config(merged)
+    if not cfg.DATASET.NAME:
+        raise InputError("No data set was given. Try --dataset demo.")
+    if "OUTPUT_DIR" in merged:
+        return cfg
+    return build_config(merged | {"OUTPUT_DIR": _output_dir(cfg, config_file, options)})
+
+
+def build_trainer(cfg: Any) -> Any:
+    return TRAINERS[cfg.TRAINER.NAME](cfg)
+
+
+def _trainer_name(options: dict[str, Any]) -> str:
+    return choose("trainer", options.get("TRAINER.NAME") or "CTPT", TRAINERS)
+
+
+def _is_own_data(name: str) -> bool:
+    """Whether `name` is a folder or a CSV file. `cars` is always the benchmark; `./cars` is not."""
+    path = Path(name).expanduser()
+    is_name = path.name == name and known_source(name) is not None
+    return path.exists() and not is_name and path.suffix.lower() not in _YAML
+
+
+def _dataset_file(name: str) -> Path:
+    path = Path(name).expanduser()
+    is_yaml = path.suffix.lower() in _YAML
+    if is_yaml and path.is_file():
+        return path
+    if not (_may_be_shipped(path) if is_yaml else path.name == name and not path.suffix):
+        raise MissingError(f"No such file or folder: {path}")
+    return CONFIGS / "datasets" / f"{find_source(path.stem).aliases[0]}.yaml"
+
+
+def _config_file(name: str, trainer: str) -> Path:
+    """The file `name`, or the trainer's shipped file by that name or for that backbone."""
+    path = Path(name).expanduser()
+    if path.is_file():
+        return path
+    if path.suffix:
+        if not _may_be_shipped(path):
+            raise MissingError(f"No such file: {path}")
+        name = path.stem
+        if len(path.parts) == 4:
+            trainer = choose("trainer", path.parent.name, TRAINERS)
+    shipped = {file.stem: file for file in sorted((CONFIGS / "trainers" / trainer).glob("*.yaml"))}
+    return shipped[choose(f"{trainer} config", name.removesuffix("px"), shipped)]
+
+
+def _may_be_shipped(path: Path) -> bool:
+    """True of `rn50.yaml` and `configs/trainers/CTPT/rn50.yaml`, which work from any folder."""
+    return len(path.parts) == 1 or path.parts[0] == "configs"
+
+
+def _output_dir(cfg: Any, config_file: Path | None, options: dict[str, Any]) -> str:
+    """`output/<data set>/<trainer>/<backbone and options>/seed<n>`."""
+    source = known_source(cfg.DATASET.NAME)
+    dataset = source.aliases[0] if source else cfg.DATASET.NAME
+    if dataset == "folder":
+        dataset = Path(cfg.DATASET.ROOT).expanduser().resolve().stem
+    backbone = find_backbone(cfg.MODEL.BACKBONE.NAME or "ViT-B/16").name
+    words = [re.sub("[-@]", "_", backbone.lower().replace("/", "").removesuffix("px"))]
+    if config_file and spelling(config_file.stem) != spelling(words[0]):
+        words.append(config_file.stem)
+    named = sorted(key for key in options if not _UNNAMED.fullmatch(key))
+    words += [f"{key.rpartition('.')[2].lower()}={options[key]}" for key in named]
+    label = re.sub(r"[^\w.,=-]+", "_", ",".join(words))
+    if len(label) > 80:
+        label = f"{label[:72]}-{json_digest(words)[:7]}"
+    return str(Path("output", dataset, cfg.TRAINER.NAME, label, f"seed{max(0, cfg.SEED)}"))

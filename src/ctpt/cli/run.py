@@ -1,0 +1,62 @@
+"""Run a trainer on a data set, with CoOp's flags and YAML files.
+
+  ctpt run --dataset demo --config-file rn50
+  ctpt run --root /datasets --dataset cars --trainer TPT --config-file vit_b16 DATASET.LIMIT 100
+
+Later sources win: the data set's file, the trainer's file, flags, then KEY VALUE pairs.
+"""
+
+import argparse
+import os
+from typing import Any
+
+from ctpt.errors import InputError
+
+AFTER_INTERRUPT = "Run the same command again to go on from here."
+
+_FLAGS: list[tuple[str, str, dict[str, Any]]] = [
+    ("--root", "DATASET.ROOT", {"help": "the folder that holds the data sets (default: $DATA)"}),
+    ("--trainer", "TRAINER.NAME", {"help": "such as CTPT (the default), TPT or ZeroShot"}),
+    ("--backbone", "MODEL.BACKBONE.NAME", {"help": "a name or a file (default: ViT-B/16)"}),
+    ("--output-dir", "OUTPUT_DIR", {"help": "default: a folder under output/ named for the run"}),
+    ("--seed", "SEED", {"type": int, "help": "default: 0"}),
+    ("--resume", "RESUME", {"help": "a folder with the checkpoints to go on training from"}),
+    ("--head", "MODEL.HEAD.NAME", {"help": "accepted for CoOp's scripts"}),
+    ("--transforms", "INPUT.TRANSFORMS", {"nargs": "+", "help": "augmentations for training"}),
+    ("--source-domains", "DATASET.SOURCE_DOMAINS", {"nargs": "+", "help": "for Dassl's data sets"}),
+    ("--target-domains", "DATASET.TARGET_DOMAINS", {"nargs": "+", "help": "for Dassl's data sets"}),
+]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--dataset",
+        "--dataset-config-file",
+        help="a data set's name (cars), its YAML file, a folder of class folders or a CSV file",
+    )
+    parser.add_argument("--config-file", help="the trainer's YAML file, or its name (vit_b16)")
+    for flag, key, details in _FLAGS:
+        parser.add_argument(flag, dest=key, metavar=flag[2:].upper().replace("-", "_"), **details)
+    parser.add_argument("--eval-only", action="store_true", help="test without training")
+    parser.add_argument("--model-dir", default="", help="a folder with a checkpoint to load")
+    parser.add_argument("--load-epoch", type=int, help="the epoch of that checkpoint")
+    parser.add_argument("--no-train", action="store_true", help="build the trainer and stop")
+    parser.add_argument("opts", nargs="*", default=[], metavar="KEY VALUE", help="config options")
+
+
+def main(args: argparse.Namespace) -> None:
+    if len(args.opts) % 2:
+        raise InputError(f"Options come as KEY VALUE pairs, got {' '.join(args.opts)!r}.")
+    pairs = dict(zip(args.opts[::2], args.opts[1::2], strict=True))
+    flags = {key: value for _, key, _ in _FLAGS if (value := vars(args)[key]) not in (None, "")}
+
+    from ctpt.cli.experiment import build_trainer, configure
+
+    root = os.environ.get("DATA", "")
+    trainer = build_trainer(configure(args.dataset, args.config_file, flags | pairs, root))
+    if args.eval_only or args.model_dir:
+        trainer.load_model(args.model_dir, epoch=args.load_epoch)
+    if args.eval_only:
+        trainer.test()
+    elif not args.no_train:
+        trainer.train()

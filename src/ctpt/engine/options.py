@@ -1,0 +1,46 @@
+"""The options that ctpt adds to Dassl's. `docs/options.md` describes each."""
+
+from typing import Any
+
+from yacs.config import CfgNode
+
+# A default of None stands for the paper's value. It also makes yacs accept `LAMBDA 20` for 20.0.
+OPTIONS: dict[str, Any] = {
+    "DATASET": {"LIMIT": -1, "SUBSAMPLE_CLASSES": "all"},
+    "TRAINER": {
+        "CTPT": {
+            "PROMPT": None,
+            "LAMBDA": None,
+            "LR": None,
+            "AUGMIX": None,
+            "STEPS": None,
+            "VIEWS": None,
+            "KEEP": None,
+            "PREC": "auto",
+            "DEVICE": "auto",
+            "CACHE": None,
+        },
+        # CoOp's own nodes, so that its YAML files load. A fork replaces them with its own.
+        "COOP": {
+            "N_CTX": 16,
+            "CSC": False,
+            "CTX_INIT": "",
+            "PREC": "fp16",
+            "CLASS_TOKEN_POSITION": "end",
+        },
+        "COCOOP": {"N_CTX": 16, "CTX_INIT": "", "PREC": "fp16"},
+    },
+}
+
+
+def extend_cfg(cfg: CfgNode) -> None:
+    """Add ctpt's options to `cfg`. Keys that are there already keep their values."""
+    _add_missing(cfg, OPTIONS)
+
+
+def _add_missing(node: CfgNode, options: dict[str, Any]) -> None:
+    for key, value in options.items():
+        if isinstance(value, dict):
+            _add_missing(node.setdefault(key, CfgNode()), value)
+        else:
+            node.setdefault(key, value)

@@ -1,0 +1,54 @@
+"""The base of trainers that are a `Classifier` over a data set."""
+
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from ctpt.classifier import Classifier
+from ctpt.engine.trainer import Trainer
+from ctpt.errors import InputError
+from ctpt.evaluation import Predictor
+from ctpt.model.weights import backbone_name
+from ctpt.tuning.methods import Settings
+
+_ARGUMENTS = {
+    "PROMPT": "prompt",
+    "LAMBDA": "lam",
+    "LR": "lr",
+    "AUGMIX": "augmix",
+    "STEPS": "steps",
+    "VIEWS": "views",
+    "KEEP": "keep",
+}
+
+
+class PerImageTrainer(Trainer):
+    """A subclass names its `method`. `OPTIM` plays no part."""
+
+    method: str
+
+    def build_model(self) -> None:
+        given = {name: self.options[key] for key, name in _ARGUMENTS.items()}
+        given = {name: value for name, value in given.items() if value is not None}
+        settings = Settings.resolve(
+            self.method, seed=self.cfg.SEED, dataset=self.data.name, **given
+        )
+        self.model = Classifier(
+            self.classnames,
+            self.backbone,
+            **asdict(settings),
+            precision=self.hardware.precision,
+            device=self.hardware.device,
+            cache=self.options.CACHE or False,
+        )
+
+    def load_model(self, directory: str, epoch: int | None = None) -> None:
+        if directory:
+            raise InputError(f"{type(self).__name__} loads no checkpoint. Drop --model-dir.")
+
+    def predictor(self) -> Predictor:
+        return partial(self.model.stream, as_stored=self.data.is_benchmark)
+
+    def method_settings(self) -> dict[str, Any]:
+        weights = {"backbone": backbone_name(self.backbone), "weights": self.model.weights}
+        return weights | asdict(self.model.settings)

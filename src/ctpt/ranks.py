@@ -1,0 +1,51 @@
+"""The processes that `torchrun` starts. Without it there is one, and nothing here talks."""
+
+import atexit
+import os
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch.distributed as dist
+
+from ctpt.errors import CtptError
+
+T = TypeVar("T")
+
+
+def rank() -> int:
+    return int(os.environ.get("RANK", 0)) if count() > 1 else 0
+
+
+def count() -> int:
+    return int(os.environ.get("WORLD_SIZE", 1))
+
+
+def connect() -> None:
+    """Join the other ranks. Only small tensors and objects travel, so gloo serves GPUs too."""
+    if count() > 1 and not dist.is_initialized():
+        dist.init_process_group("gloo", timeout=timedelta(days=1))  # ranks can end hours apart
+        atexit.register(dist.destroy_process_group)
+
+
+def gather(value: T) -> list[T]:
+    """Every rank's `value`, on every rank, once all have arrived."""
+    if count() == 1:
+        return [value]
+    connect()
+    values: list[Any] = [None] * count()
+    dist.all_gather_object(values, value)
+    return values
+
+
+def on_first(action: Callable[[], T]) -> T:
+    """Run `action` on rank 0. Every rank gets its result, or raises its error."""
+    outcome: Any = None
+    try:
+        outcome = action() if rank() == 0 else None
+    except (CtptError, OSError) as error:
+        outcome = error
+    outcome = gather(outcome)[0]
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
