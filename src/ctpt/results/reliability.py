@@ -1,22 +1,32 @@
 """The reliability diagram: accuracy against confidence, in ECE's bins."""
 
+import textwrap
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ctpt.files import atomic
+from ctpt.results.figures import literal, panels, save_figure
 from ctpt.results.metrics import BINS, ece, equal_width_bins
 from ctpt.results.scores import Scores
 
 
 def save_reliability(path: Path, scores: Scores, title: str) -> None:
-    figure = Figure(figsize=(4, 4))
-    figure.subplots_adjust(0.15, 0.13, 0.96, 0.92)
+    """Write the PNG `path`, and a PDF beside it."""
+    figure = Figure(figsize=(4, 4))  # fixed margins: a layout engine would double the time
+    figure.subplots_adjust(0.15, 0.13, 0.96, 0.89)
     draw_reliability(figure.subplots(), scores, title)
-    with atomic(path) as scratch:
-        figure.savefig(scratch, dpi=150)
+    save_figure(figure, path.with_suffix(""))
+
+
+def side_by_side(runs: Sequence[tuple[str, Scores]]) -> Figure:
+    """A diagram for each title and its scores."""
+    figure, all_axes = panels(len(runs), 3 if len(runs) % 3 == 0 else 4, (3.4, 3.5))
+    for axes, (title, scores) in zip(all_axes, runs, strict=True):
+        draw_reliability(axes, scores, title)
+    return figure
 
 
 def draw_reliability(axes: Axes, scores: Scores, title: str) -> None:
@@ -29,6 +39,6 @@ def draw_reliability(axes: Axes, scores: Scores, title: str) -> None:
     axes.plot(centres, bins.share, ".", color="black", label="Share of images")
     axes.plot([0, 1], [0, 1], "--", color="grey", linewidth=1)
     axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="Confidence", ylabel="Accuracy")
-    axes.set_title(title, fontsize=10, parse_math=False)
+    axes.set_title(literal(textwrap.fill(title, 42)), fontsize=10)
     heading = f"Accuracy {correct.mean():.1%}, ECE {ece(confidence, correct):.2%}"
     axes.legend(title=heading, loc="upper left", fontsize=8, title_fontsize=8)
