@@ -8,11 +8,12 @@ from typing import TypeVar
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from ctpt.errors import ImageError, InputError, NumericalError
 from ctpt.model.clip import Clip
 from ctpt.model.hardware import Hardware
+from ctpt.model.learned import LearnedPrompt
 from ctpt.model.prompts import build_prompt
 from ctpt.model.weights import BackboneSource, backbone_name, load_model, weights_digest
 from ctpt.pipeline import Pipeline
@@ -50,6 +51,8 @@ class Classifier:
         backbone: An OpenAI backbone's name, a weights file, or a model from `clip.load`.
         method: `"ctpt"`, `"tpt"` or `"zeroshot"`.
         prompt: A prefix, a template with `{}` for the name, or a list of them for an ensemble.
+        checkpoint: A CoOp or CoCoOp prompt to start from, in place of `prompt`: a file, a training
+            run's folder or a `LearnedPrompt`.
         lam: The weight of C-TPT's dispersion term. `None` is 50.
         lr: AdamW's learning rate. `None` is 0.005.
         augmix: Whether the random crops get AugMix. `None` is on.
@@ -69,6 +72,7 @@ class Classifier:
         method: str = "ctpt",
         prompt: str | Sequence[str] = "a photo of a",
         *,
+        checkpoint: str | os.PathLike[str] | LearnedPrompt | None = None,
         lam: float | None = None,
         lr: float | None = None,
         augmix: bool | None = None,
@@ -86,7 +90,10 @@ class Classifier:
         self._prompts = [build_prompt(text, self.classes) for text in self.settings.prompt]
         if self.settings.steps and not all(prompt.context_tokens for prompt in self._prompts):
             raise InputError(f"The prompt {prompt!r} has no words to tune.")
+        self.learned = _learned_prompt(checkpoint, self.settings)
         self._backbone = backbone
+        if self.learned and self.learned.checkpoint.extras and not isinstance(backbone, nn.Module):
+            self.learned.checkpoint.check_backbone(backbone_name(backbone), self.weights)
         self._cache = cache_folder(cache)
         self._pipeline = self._build(self.hardware)
 
@@ -120,6 +127,8 @@ class Classifier:
             )
         if not features.isfinite().all():
             raise InputError("features hold NaN or infinity.")
+        if self._pipeline.raw_meta_input:
+            raise InputError("A meta-net that reads raw features needs the images. Use predict.")
         if len(features) == 0:
             return torch.empty(0, len(self.classes))
         return self._finite(lambda run, x: run.answer(F.normalize(x.float(), dim=-1)), features)[0]
@@ -133,7 +142,7 @@ class Classifier:
         return load_batches(sources, pipeline.maker, pipeline.images_per_pass, as_stored)  # type: ignore[arg-type]
 
     def _predict(self, plans: list[ViewPlan]) -> list[Prediction]:
-        log_probs, atfds = self._finite(lambda run, x: run.answer(run.encode(x)), plans)
+        log_probs, atfds = self._finite(Pipeline.predict, plans)
         indices, confidences = log_probs.argmax(-1).tolist(), log_probs.amax(-1).exp().tolist()
         rows = zip(indices, confidences, atfds.tolist(), log_probs, strict=True)
         return [Prediction(self.classes[index], index, *rest) for index, *rest in rows]
@@ -162,7 +171,12 @@ class Classifier:
     def _build(self, hardware: Hardware) -> Pipeline:
         with hardware.isolated():
             clip = Clip(load_model(self._backbone), hardware)
-            return Pipeline(clip, self._prompts, self.settings, self._store(hardware))
+            store = self._store(hardware)
+            if self.learned is None:
+                return Pipeline(clip, self._prompts, self.settings, store)
+            prompt, meta_net = self.learned.bind(clip, self.classes)
+            raw = self.learned.raw_meta_input
+            return Pipeline(clip, [prompt], self.settings, store, meta_net, raw)
 
     def _store(self, hardware: Hardware) -> FeatureStore | None:
         if not self._cache:
@@ -188,6 +202,16 @@ def _class_names(classes: Iterable[str]) -> list[str]:
     if len(names) < 2:
         raise InputError(f"At least two classes are needed, got {names}.")
     return names
+
+
+def _learned_prompt(
+    checkpoint: str | os.PathLike[str] | LearnedPrompt | None, settings: Settings
+) -> LearnedPrompt | None:
+    if checkpoint is None:
+        return None
+    if settings.prompt != Settings.resolve().prompt:
+        raise InputError("A checkpoint takes the place of the prompt. Give one or the other.")
+    return checkpoint if isinstance(checkpoint, LearnedPrompt) else LearnedPrompt.read(checkpoint)
 
 
 def _raising(items: Iterable[T | ImageError]) -> list[T]:

@@ -16,6 +16,7 @@ _CLASSIFIER: dict[str, dict[str, Any]] = {
     "backbone": {"help": "a name or a weights file (default: ViT-B/16)"},
     "method": {"help": "such as ctpt (the default), tpt or zeroshot"},
     "prompt": {"action": "append", "help": "a prefix, or a template with {}; repeat to ensemble"},
+    "checkpoint": {"help": "a CoOp or CoCoOp file or run folder, to start from its prompt"},
     "lam": {"type": float, "help": "weight of the regulariser (default: the method's)"},
     "lr": {"type": float, "help": "learning rate (default: 0.005)"},
     "augmix": {"action": argparse.BooleanOptionalAction, "help": "default: on"},

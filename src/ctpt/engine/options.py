@@ -10,6 +10,8 @@ OPTIONS: dict[str, Any] = {
     "TRAINER": {
         "CTPT": {
             "PROMPT": None,
+            "CHECKPOINT": "",
+            "META_INPUT": "unit",
             "LAMBDA": None,
             "LR": None,
             "AUGMIX": None,

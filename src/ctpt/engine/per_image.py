@@ -6,8 +6,8 @@ from typing import Any
 
 from ctpt.classifier import Classifier
 from ctpt.engine.trainer import Trainer
-from ctpt.errors import InputError
 from ctpt.evaluation import Predictor
+from ctpt.model.learned import LearnedPrompt
 from ctpt.model.weights import backbone_name
 from ctpt.tuning.methods import Settings
 
@@ -28,6 +28,17 @@ class PerImageTrainer(Trainer):
     method: str
 
     def build_model(self) -> None:
+        self._build(self.options.CHECKPOINT)
+
+    def load_model(self, directory: str, epoch: int | None = None) -> None:
+        """Start from the CoOp or CoCoOp prompt in `directory`, if one is given."""
+        if source := directory or (epoch is not None and self.options.CHECKPOINT):
+            self._build(source, epoch)
+
+    def _build(self, checkpoint: str, epoch: int | None = None) -> None:
+        position, learned = self.cfg.TRAINER.COOP.CLASS_TOKEN_POSITION, None
+        if checkpoint:
+            learned = LearnedPrompt.read(checkpoint, epoch, position, self.options.META_INPUT)
         given = {name: self.options[key] for key, name in _ARGUMENTS.items()}
         given = {name: value for name, value in given.items() if value is not None}
         settings = Settings.resolve(
@@ -37,18 +48,16 @@ class PerImageTrainer(Trainer):
             self.classnames,
             self.backbone,
             **asdict(settings),
+            checkpoint=learned,
             precision=self.hardware.precision,
             device=self.hardware.device,
             cache=self.options.CACHE or False,
         )
-
-    def load_model(self, directory: str, epoch: int | None = None) -> None:
-        if directory:
-            raise InputError(f"{type(self).__name__} loads no checkpoint. Drop --model-dir.")
 
     def predictor(self) -> Predictor:
         return partial(self.model.stream, as_stored=self.data.is_benchmark)
 
     def method_settings(self) -> dict[str, Any]:
         weights = {"backbone": backbone_name(self.backbone), "weights": self.model.weights}
-        return weights | asdict(self.model.settings)
+        learned = self.model.learned.describe() if self.model.learned else {}
+        return weights | asdict(self.model.settings) | learned

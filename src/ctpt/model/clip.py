@@ -34,8 +34,13 @@ class Clip:
 
     def encode_views(self, views: Tensor) -> Tensor:
         """Pixels from 0 to 255 [N, 3, S, S] -> unit features [N, D], in fp32."""
-        features = [
-            self.visual(((chunk - self._mean) / self._std).to(self.hardware.dtype))
-            for chunk in views.split(self.views_per_pass)
-        ]
-        return F.normalize(torch.cat(features).float(), dim=-1)
+        return F.normalize(self.raw_features(views), dim=-1)
+
+    def raw_features(self, views: Tensor) -> Tensor:
+        """As `encode_views`, at the length that the encoder gives them."""
+        chunks = views.split(self.views_per_pass)
+        return torch.cat([self.visual(self.normalise(chunk)) for chunk in chunks]).float()
+
+    def normalise(self, views: Tensor) -> Tensor:
+        """Pixels from 0 to 255 -> the image encoder's input."""
+        return ((views - self._mean) / self._std).to(self.hardware.dtype)

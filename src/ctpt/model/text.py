@@ -1,5 +1,6 @@
 """CLIP's text encoder, as a differentiable function from a context to class features."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -21,6 +22,7 @@ class TextEncoder:
     def __init__(self, model: Any, hardware: Hardware) -> None:
         self.hardware = hardware
         self.vocabulary = hardware.place(model.token_embedding.weight, torch.float32)
+        self.width: int = self.vocabulary.shape[1]
         self.positions = hardware.place(model.positional_embedding, torch.float32)
         self.blocks = [Block(b, hardware, torch.float32) for b in model.transformer.resblocks]
         self.norm = Norm(model.ln_final, hardware, torch.float32)
@@ -33,7 +35,8 @@ class ClassEncoder:
     def __init__(self, text: TextEncoder, prompt: Prompt) -> None:
         self.text = text
         self.trie = Trie(prompt.sentences, text.hardware)
-        self.initial_context = text.vocabulary[prompt.context_tokens]  # [M, W]
+        written = text.vocabulary[prompt.context_tokens]
+        self.initial_context = written if prompt.context is None else prompt.context  # [M, W]
         entries = self.trie.entries
         self._tuned_nodes = (entries < 0).nonzero()[:, 0]
         self._slots = ~entries[self._tuned_nodes]
@@ -46,12 +49,17 @@ class ClassEncoder:
         values = self._frozen.numel() * len(self.text.blocks) * _SAVED_WIDTHS
         return values * self.text.hardware.dtype.itemsize
 
-    def __call__(self, context: Tensor) -> Tensor:
-        """Contexts [B, M, W] -> unit class features [B, C, D], in fp32."""
+    def __call__(self, context: Tensor, deeper: Sequence[Tensor] = ()) -> Tensor:
+        """Contexts [B, M, W] -> unit class features [B, C, D], in fp32.
+
+        As in MaPLe, `deeper[j]` [B, M, W] overwrites the context's states before block j + 1.
+        """
         x = self._frozen.expand(len(context), -1, -1)
         x = x.index_add(1, self._tuned_nodes, context.index_select(1, self._slots))  # [B, N, W]
         *blocks, last = self.text.blocks
-        for block in blocks:
+        for index, block in enumerate(blocks):
             x = block(x, self.trie.attend)
+            if index < len(deeper):
+                x = x.index_copy(1, self._tuned_nodes, deeper[index].index_select(1, self._slots))
         x = last(x, self.trie.attend, rows=self.trie.ends)  # [B, C, W]
         return F.normalize(self.text.project(self.text.norm(x)).float(), dim=-1)

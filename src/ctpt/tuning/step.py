@@ -27,21 +27,29 @@ class PromptTuner:
         self._first_pass: tuple[Tensor, Tensor] | None = None
         self._untuned = None if settings.steps else encoder(encoder.initial_context[None])
 
-    def class_features(self, views: Tensor) -> Tensor:
-        """View features [B, V, D] -> [B, C, D], or [1, C, D] if nothing is tuned."""
-        return self.encoder(self.tune(views)) if self._untuned is None else self._untuned
+    def class_features(self, views: Tensor, shift: Tensor | None = None) -> Tensor:
+        """View features [B, V, D] -> [B, C, D], or [1, C, D] if all images share them."""
+        if self._untuned is not None and shift is None:
+            return self._untuned
+        return self.encoder(self.tune(views, shift))
 
-    def tune(self, views: Tensor) -> Tensor:
-        """View features [B, V, D] -> tuned contexts [B, M, W]."""
+    def tune(self, views: Tensor, shift: Tensor | None = None) -> Tensor:
+        """View features [B, V, D] -> tuned contexts [B, M, W].
+
+        `shift` [B, W] moves each image's starting context, as CoCoOp's meta-net does.
+        """
         context = self.encoder.initial_context.repeat(len(views), 1, 1)
+        if shift is not None:
+            context += shift[:, None]
         optimiser = torch.optim.AdamW([context], self.settings.lr)
         for step in range(self.settings.steps):
-            leaf, features = self._forward(context) if step else self._first(context)
+            shared = self._keep_graph and step == 0 and shift is None
+            leaf, features = self._first(context) if shared else self._forward(context)
             if step == 0:
                 logits = self.logit_scale * views @ features[: len(views)].mT
                 kept = confident_views(logits, self.settings.keep)
                 views = views.take_along_dim(kept[..., None], dim=1)
-            context.grad = self._gradient(views, features, leaf, self._keep_graph and step == 0)
+            context.grad = self._gradient(views, features, leaf, shared)
             optimiser.step()
         return context
 
@@ -51,9 +59,7 @@ class PromptTuner:
             return leaf, self.encoder(leaf)
 
     def _first(self, context: Tensor) -> tuple[Tensor, Tensor]:
-        """The first pass. A kept one also serves a batch that is somewhat smaller."""
-        if not self._keep_graph:
-            return self._forward(context)
+        """The kept first pass. It also serves a batch that is somewhat smaller."""
         if not (self._first_pass and len(context) <= len(self._first_pass[0]) < 2 * len(context)):
             self._first_pass = None  # free the old graph before building the new one
             self._first_pass = self._forward(context)

@@ -1,0 +1,126 @@
+"""Checkpoints in CoOp's layout: `<folder>/<learner>/model.pth.tar-<epoch>`."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from ctpt.checks import check_format
+from ctpt.errors import InputError, MissingError
+from ctpt.files import read_lines
+from ctpt.model.unpickle import load_inert
+
+FORMAT = 1
+BEST = "model-best.pth.tar"
+POINTER = "checkpoint"  # a text file that names the latest one
+TEXT_LEARNER, MAPLE_LEARNER = "prompt_learner", "MultiModalPromptLearner"
+
+_OF_THE_CLASSES = ("token_prefix", "token_suffix")  # embeddings of the training classes' names
+
+
+def epoch_name(epoch: int) -> str:
+    return f"model.pth.tar-{epoch}"
+
+
+def find_checkpoint(source: str | os.PathLike[str], epoch: int | None = None) -> Path:
+    """`source` if it is a file. In a folder: that epoch's, else the best, else the latest."""
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"A checkpoint must be a file or a folder, got {source!r:.60}.")
+    path = Path(source).expanduser()
+    if path.is_file():
+        return path
+    if not path.is_dir():
+        raise MissingError(f"No such checkpoint: {path}")
+    inner = (path / name for name in (TEXT_LEARNER, MAPLE_LEARNER))
+    folder = next((candidate for candidate in inner if candidate.is_dir()), path)
+    if epoch is not None:
+        found: Path | None = folder / epoch_name(epoch)
+    else:
+        found = folder / BEST if (folder / BEST).is_file() else latest_in(folder)
+    held = sorted(file.name for file in folder.glob("model*.pth.tar*"))
+    if found is None and len(held) == 1:
+        return folder / held[0]
+    if found is None or not found.is_file():
+        what = f"No such checkpoint: {found}" if found else f"No checkpoint to choose in {folder}"
+        raise MissingError(f"{what}. The folder holds {', '.join(held) or 'none'}.")
+    return found
+
+
+def latest_in(folder: Path) -> Path | None:
+    """The file that the folder's pointer names."""
+    lines = read_lines(folder / POINTER) if (folder / POINTER).is_file() else []
+    return folder / Path(lines[0]).name if lines else None
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoint:
+    path: Path
+    tensors: dict[str, Tensor]  # the prompt learner's, in fp32
+    extras: dict[str, Any]  # the file's other entries, if ctpt wrote it
+
+    @classmethod
+    def read(cls, source: str | os.PathLike[str], epoch: int | None = None) -> "Checkpoint":
+        path = find_checkpoint(source, epoch)
+        content = load_inert(path)
+        content = content if isinstance(content, dict) else {}
+        if ours := "format" in content:
+            check_format(path, content["format"], FORMAT)
+        tensors = _learner_tensors(content.get("state_dict", content))
+        if "ctx" not in tensors:
+            raise InputError(f"{path} holds no learned prompt: it has no tensor named 'ctx'.")
+        for name, tensor in tensors.items():
+            if not tensor.isfinite().all():
+                raise InputError(f"{path}: {name} holds NaN or infinity.")
+        return cls(path, tensors, content if ours else {})
+
+    @property
+    def method(self) -> str:
+        if "proj.weight" in self.tensors:
+            return "MaPLe"
+        return "CoCoOp" if any(name.startswith("meta_net.") for name in self.tensors) else "CoOp"
+
+    @property
+    def digest(self) -> str:
+        return tensors_digest(self.tensors)
+
+    def require(self, *methods: str) -> None:
+        if self.method not in methods:
+            wanted = " or ".join(methods)
+            raise InputError(f"{self.path} is a {self.method} checkpoint; this needs {wanted}.")
+
+    def check_shapes(self, expected: Mapping[str, Tensor]) -> None:
+        for name in {**expected, **self.tensors}:
+            found, wanted = (
+                list(tensors[name].shape) if name in tensors else "absent"
+                for tensors in (self.tensors, expected)
+            )
+            if found != wanted:
+                raise InputError(
+                    f"{self.path} does not fit this backbone and these classes: "
+                    f"{name} is {found}, and should be {wanted}."
+                )
+
+    def check_backbone(self, name: str, weights: str) -> None:
+        """RN50's and ViT-B/16's prompts have one shape, so shapes alone would not tell."""
+        trained = self.extras.get("settings")
+        if trained and trained["backbone"] != name and trained["weights"] != weights:
+            raise InputError(f"{self.path} was trained with {trained['backbone']}, not {name}.")
+
+
+def tensors_digest(tensors: Mapping[str, Tensor]) -> str:
+    """A hash of the values, whatever file they came in."""
+    parts = (tensors[name].detach().float().cpu().numpy().tobytes() for name in sorted(tensors))
+    return hashlib.sha256(b"".join(parts)).hexdigest()[:16]
+
+
+def _learner_tensors(state: object) -> dict[str, Tensor]:
+    """MaPLe's code saves the whole model, with the learner under a prefix."""
+    items = state.items() if isinstance(state, dict) else ()
+    named = {str(k).removeprefix("module."): v for k, v in items if isinstance(v, Tensor)}
+    prefix = f"{TEXT_LEARNER}." if f"{TEXT_LEARNER}.ctx" in named else ""
+    own = {k.removeprefix(prefix): v for k, v in named.items() if k.startswith(prefix)}
+    return {name: tensor.float() for name, tensor in own.items() if name not in _OF_THE_CLASSES}

@@ -1,0 +1,61 @@
+"""Reading a file from `torch.save` without running anything that it names.
+
+CoOp's checkpoints hold live scheduler and optimiser objects, which `weights_only` refuses. Here
+tensors and plain containers are rebuilt, and every other object becomes a placeholder.
+"""
+
+import pickle
+import zipfile
+from collections import OrderedDict
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+
+from ctpt.errors import InputError, MissingError
+
+
+class Placeholder:
+    """Takes whatever pickle does to build an object, and keeps none of it."""
+
+    def _ignore(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    __init__ = __call__ = __setstate__ = __setitem__ = append = extend = add = _ignore
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) == ("collections", "OrderedDict"):
+            return OrderedDict
+        if (module, name) == ("torch._utils", "_rebuild_tensor_v2"):
+            rebuild = torch._utils._rebuild_tensor  # from a storage, offset, size and stride
+            return lambda *layout: rebuild(*layout[:4])
+        if (module, name) == ("torch._utils", "_rebuild_parameter"):
+            return lambda tensor, *_: tensor
+        return type("Placeholder", (Placeholder,), {})  # a new class, as pickle can alter one
+
+
+_PICKLE = SimpleNamespace(
+    __name__="inert_pickle",
+    Unpickler=_Unpickler,
+    load=lambda file, **options: _Unpickler(file, **options).load(),
+)
+
+
+def load_inert(path: Path) -> Any:
+    """The file's content, with its tensors on the CPU."""
+    if not path.is_file():
+        raise MissingError(f"No such file: {path}")
+    try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:  # torch.load would hand it to the JIT compiler
+                if "constants.pkl" in {Path(name).name for name in archive.namelist()}:
+                    raise ValueError("it is a TorchScript program")
+        return torch.load(path, map_location="cpu", pickle_module=_PICKLE, weights_only=False)
+    except PermissionError:
+        raise
+    except Exception as error:  # a damaged pickle can raise nearly anything
+        cause = " ".join(str(error).split())[:120] or type(error).__name__
+        raise InputError(f"{path} is damaged, or is no file of tensors: {cause}") from None
