@@ -39,7 +39,7 @@ def decode(source: ImageSource, as_stored: bool = False) -> Image.Image:
 
     `as_stored` ignores orientation and transparency, as published benchmark figures do.
     """
-    if not isinstance(source, ImageSource):
+    if not isinstance(source, str | os.PathLike | Image.Image):
         raise InputError(f"An image must be a path or a PIL image, got {type(source).__name__}.")
     convert = _as_stored if as_stored else _as_seen
     try:
