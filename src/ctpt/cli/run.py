@@ -41,19 +41,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model-dir", default="", help="a folder with a checkpoint to load")
     parser.add_argument("--load-epoch", type=int, help="the epoch of that checkpoint")
     parser.add_argument("--no-train", action="store_true", help="build the trainer and stop")
+    add_option_arguments(parser)
+
+
+def add_option_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--download", action="store_true", help="get a missing benchmark, unasked")
     parser.add_argument("opts", nargs="*", default=[], metavar="KEY VALUE", help="config options")
 
 
+def option_pairs(words: list[str]) -> dict[str, Any]:
+    if len(words) % 2:
+        raise InputError(f"Options come as KEY VALUE pairs, got {' '.join(words)!r}.")
+    return dict(zip(words[::2], words[1::2], strict=True))
+
+
 def main(args: argparse.Namespace) -> None:
-    if len(args.opts) % 2:
-        raise InputError(f"Options come as KEY VALUE pairs, got {' '.join(args.opts)!r}.")
-    pairs = dict(zip(args.opts[::2], args.opts[1::2], strict=True))
+    pairs = option_pairs(args.opts)
     flags = {key: value for _, key, _ in _FLAGS if (value := vars(args)[key]) not in (None, "")}
 
+    from ctpt.cli.downloads import with_data
     from ctpt.cli.experiment import build_trainer, configure
 
     root = os.environ.get("DATA", "")
-    trainer = build_trainer(configure(args.dataset, args.config_file, flags | pairs, root))
+    cfg = configure(args.dataset, args.config_file, flags | pairs, root)
+    trainer = with_data(cfg, build_trainer, args.download)
     if args.eval_only or args.model_dir:
         trainer.load_model(args.model_dir, epoch=args.load_epoch)
     if args.eval_only:
