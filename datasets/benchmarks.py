@@ -2,16 +2,23 @@
 
 from functools import partial
 
-from .imagenet import read_imagenet
+from .imagenet import imagenet_classes, read_imagenet
 from .layout import Benchmark
-from .lists import read_aircraft, read_zhou
+from .lists import aircraft_classes, read_aircraft, read_zhou, zhou_classes
 
-_zhou = partial(Benchmark, reader=read_zhou)
+_zhou = partial(Benchmark, reader=read_zhou, namer=zhou_classes)
 _aircraft = partial(
-    Benchmark, reader=read_aircraft, files=("variants.txt", "images_variant_test.txt")
+    Benchmark,
+    reader=read_aircraft,
+    namer=aircraft_classes,
+    files=("variants.txt", "images_variant_test.txt"),
 )
 _imagenet = partial(
-    Benchmark, reader=read_imagenet, files=("classnames.txt (optional)",), val_is_test=True
+    Benchmark,
+    reader=read_imagenet,
+    namer=imagenet_classes,
+    files=("classnames.txt (optional)",),
+    val_is_test=True,
 )
 _variant = partial(_imagenet, test_only=True)
 _V2 = "imagenetv2-matched-frequency-format-val"

@@ -32,6 +32,14 @@ def read_imagenet(benchmark: Benchmark, root: Path, which: str) -> Split:
     return Split([names[wnid] for wnid in wnids], samples)
 
 
+def imagenet_classes(benchmark: Benchmark, root: Path) -> list[str]:
+    """The names by label. Only the folders can say which classes a 200-way variant has."""
+    names = class_names(benchmark, root)
+    if len(names) == benchmark.classes:
+        return [names[wnid] for wnid in sorted(names)]
+    return read_imagenet(benchmark, root, "test").classes
+
+
 def class_names(benchmark: Benchmark, root: Path) -> dict[str, str]:
     """Names by WordNet id: from `classnames.txt` where there is one, else OpenAI's, as in CoOp."""
     path = benchmark.find_file(root, "classnames.txt")

@@ -13,6 +13,13 @@ SPLITS = ("train", "val", "test")
 
 
 def read_zhou(benchmark: Benchmark, root: Path, which: str) -> Split:
+    classes, images = _read_split_file(benchmark, root, which)
+    return Split(classes, _locate(benchmark, root, images))
+
+
+def _read_split_file(
+    benchmark: Benchmark, root: Path, which: str
+) -> tuple[list[str], list[tuple[str, int]]]:
     """CoOp's split file, which is also the one source of the class names."""
     path = benchmark.require_file(root, benchmark.split_file)
     content = read_json(path)
@@ -31,11 +38,19 @@ def read_zhou(benchmark: Benchmark, root: Path, which: str) -> Split:
     if gaps := set(range(len(names))) - set(names):
         raise InputError(f"{path} has no image with label {min(gaps)}; labels must count from 0.")
     images = [(image, label) for image, label, _ in rows[which]]
-    return Split([names[label] for label in range(len(names))], _locate(benchmark, root, images))
+    return [names[label] for label in range(len(names))], images
+
+
+def zhou_classes(benchmark: Benchmark, root: Path) -> list[str]:
+    return _read_split_file(benchmark, root, "test")[0]
+
+
+def aircraft_classes(benchmark: Benchmark, root: Path) -> list[str]:
+    return read_lines(benchmark.require_file(root, "variants.txt"))
 
 
 def read_aircraft(benchmark: Benchmark, root: Path, which: str) -> Split:
-    classes = read_lines(benchmark.require_file(root, "variants.txt"))
+    classes = aircraft_classes(benchmark, root)
     path = benchmark.require_file(root, f"images_variant_{which}.txt")
     images = []
     for line in read_lines(path):

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -27,6 +28,17 @@ def side_by_side(runs: Sequence[tuple[str, Scores]]) -> Figure:
     for axes, (title, scores) in zip(all_axes, runs, strict=True):
         draw_reliability(axes, scores, title)
     return figure
+
+
+def bin_rows(runs: Sequence[tuple[str, Scores]]) -> list[dict[str, Any]]:
+    """The numbers in those diagrams, as fractions: a row for each bin that holds an image."""
+    return [
+        {"run": title, "low": place / BINS, "high": (place + 1) / BINS}
+        | {name: float(values[place]) for name, values in bins._asdict().items()}
+        for title, scores in runs
+        for bins in [equal_width_bins(scores.confidence, scores.correct)]
+        for place in np.flatnonzero(bins.share).tolist()
+    ]
 
 
 def draw_reliability(axes: Axes, scores: Scores, title: str) -> None:

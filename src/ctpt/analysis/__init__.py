@@ -1,0 +1,1 @@
+"""The paper's studies of prompts, of λ and of text features."""

@@ -1,0 +1,61 @@
+"""Rank prompts for your class names by text feature dispersion (ATFD). It takes no images.
+
+  ctpt prompts --classes cat,dog,horse "a photo of a" "a {} on a farm" "an example of"
+  ctpt prompts --classes names.txt --prompts candidates.txt --top 5
+
+Among prompts of similar accuracy, a higher ATFD tends to go with better calibration. It says
+nothing about accuracy, so give candidates that describe your images.
+"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from ctpt.checks import integer
+from ctpt.cli.inputs import class_names
+
+STYLES = ["text", "markdown", "latex", "csv"]
+_MODEL = {
+    "backbone": ("ViT-B/16", "a name or a weights file (default: ViT-B/16)"),
+    "precision": ("auto", "fp32, fp16 or bf16 (default: fp16 on CUDA, fp32 on a CPU)"),
+    "device": ("auto", "cpu, cuda or cuda:N (default: CUDA where there is one)"),
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "candidates",
+        nargs="*",
+        default=[],
+        metavar="PROMPT",
+        help="a prefix, or a template with {}",
+    )
+    parser.add_argument("--classes", required=True, help="a,b,c or a file with a name on each line")
+    parser.add_argument("--top", type=int, metavar="K", help="show the best K only")
+    parser.add_argument("--format", choices=STYLES, default="text")
+    add_prompt_arguments(parser)
+
+
+def add_prompt_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--prompts", type=Path, metavar="FILE", help="a prompt on each line (default: OpenAI's 80)"
+    )
+    for name, (default, summary) in _MODEL.items():
+        parser.add_argument(f"--{name}", default=default, help=summary)
+
+
+def model_arguments(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in _MODEL}
+
+
+def main(args: argparse.Namespace) -> None:
+    from ctpt.analysis.measure import dispersions
+    from ctpt.analysis.templates import candidates
+    from ctpt.results.tables import render_records
+
+    top = None if args.top is None else integer("--top", args.top, 1)
+    classes, prompts = class_names(args.classes), candidates(args.prompts, args.candidates)
+    atfd = dict(zip(prompts, dispersions(classes, prompts, model_arguments(args)), strict=True))
+    ranked = enumerate(sorted(atfd, key=lambda prompt: -atfd[prompt])[:top], 1)
+    rows = [{"rank": rank, "prompt": prompt, "atfd": atfd[prompt]} for rank, prompt in ranked]
+    print(render_records(rows, args.format), end="")

@@ -1,0 +1,81 @@
+"""Rows of cells as text, Markdown, LaTeX or CSV. Whatever a name holds, it stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tabulate import tabulate
+
+from ctpt.files import atomic
+
+_STYLES = {"text": "simple", "markdown": "pipe", "latex": "latex_booktabs"}
+# What tabulate's own escaping leaves, and LaTeX's default fonts would misprint or lack.
+_LATEX = {"|": r"\textbar{}", "±": r"$\pm$", "†": r"$^\dagger$", "‡": r"$^\ddagger$"}
+
+
+def render(
+    headers: Sequence[str],
+    rows: Sequence[Sequence[str]],
+    style: str,
+    left: Sequence[int] = (0,),
+    notes: Sequence[str] = (),
+) -> str:
+    """A table in one of `_STYLES`, with `notes` under it. The columns `left` are aligned left."""
+    escape = _markdown if style == "markdown" else printable
+    head, *body = ([escape(cell) for cell in row] for row in (headers, *rows))
+    align = ["left" if column in left else "right" for column in range(len(head))]
+    table = tabulate(body, head, _STYLES[style], disable_numparse=True, colalign=align)
+    if style == "latex":
+        table = table.translate(str.maketrans(_LATEX))
+        table = re.sub(r"^ ?( *)(?=[\[*])", r"\1{}", table, flags=re.M)  # or `\\` would take them
+    prefix = {"text": "", "markdown": "- ", "latex": "% "}[style]
+    return (
+        "\n".join([table, *[""] * bool(notes), *(prefix + escape(note) for note in notes)]) + "\n"
+    )
+
+
+def render_records(records: Sequence[dict[str, Any]], style: str) -> str:
+    """Records with the same keys, as a table in any style or as `csv`."""
+    if style == "csv":
+        return as_csv(records)
+    rows = [[_cell(name, value) for name, value in record.items()] for record in records]
+    left = [i for i, value in enumerate(records[0].values()) if isinstance(value, str)]
+    return render(list(records[0]), rows, style, left)
+
+
+def _cell(name: str, value: Any) -> str:
+    if isinstance(value, float):
+        return format(value, {"atfd": ".4f", "lambda": "g"}.get(name, ".2f"))
+    return "-" if value is None else str(value)
+
+
+def as_csv(records: Sequence[dict[str, Any]]) -> str:
+    """Numbers stay numbers, and text that a spreadsheet would run gets a leading apostrophe."""
+    out = io.StringIO()
+    writer = csv.writer(out, lineterminator="\n")
+    for row in (list(records[0]), *(list(record.values()) for record in records)):
+        writer.writerow(_inert(cell) if isinstance(cell, str) else cell for cell in row)
+    return out.getvalue()
+
+
+def write_table(path: Path, table: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic(path) as scratch:
+        scratch.write_text(table, encoding="utf-8")
+
+
+def printable(text: str) -> str:
+    """`text` with control characters escaped, so that it cannot break a table or a terminal."""
+    return re.sub(r"[\0-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]", lambda c: ascii(c[0])[1:-1], text)
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&$~]", r"\\\g<0>", printable(text))
+
+
+def _inert(text: str) -> str:
+    text = printable(text)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
