@@ -2,8 +2,22 @@
 
 import ctpt.datasets  # noqa: F401
 
+from .cocoop_ctpt import CoCoOpCTPT
+from .coop_ctpt import CoOpCTPT
 from .ctpt import CTPT
+from .maple_ctpt import MaPLeCTPT
+from .promptalign_ctpt import PromptAlignCTPT
+from .swapprompt import SwapPrompt
 from .tpt import TPT
 from .zeroshot import ZeroShot
 
-__all__ = ["CTPT", "TPT", "ZeroShot"]
+__all__ = [
+    "CTPT",
+    "TPT",
+    "CoCoOpCTPT",
+    "CoOpCTPT",
+    "MaPLeCTPT",
+    "PromptAlignCTPT",
+    "SwapPrompt",
+    "ZeroShot",
+]

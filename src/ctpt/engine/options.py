@@ -21,8 +21,17 @@ OPTIONS: dict[str, Any] = {
             "PREC": "auto",
             "DEVICE": "auto",
             "CACHE": None,
+            "ALIGN": {"STATS": "", "WEIGHT": 100.0, "KEEP": 0.1, "LAYER_FROM": 0, "LAYER_TO": 3},
+            "SWAP": {
+                "TOP_K": 16,
+                "VIEWS": 2,
+                "SWAP_WEIGHT": 1.0,
+                "PSEUDO_WEIGHT": 1.0,
+                "DECAY": 0.99,
+                "ONLINE_BATCH": 0,
+            },
         },
-        # CoOp's own nodes, so that its YAML files load. A fork replaces them with its own.
+        # CoOp's and MaPLe's nodes, so that their YAML files load. A fork replaces them.
         "COOP": {
             "N_CTX": 16,
             "CSC": False,
@@ -31,6 +40,7 @@ OPTIONS: dict[str, Any] = {
             "CLASS_TOKEN_POSITION": "end",
         },
         "COCOOP": {"N_CTX": 16, "CTX_INIT": "", "PREC": "fp16"},
+        "MAPLE": {"N_CTX": 2, "CTX_INIT": "a photo of a", "PREC": "fp16", "PROMPT_DEPTH": 9},
     },
 }
 

@@ -1,5 +1,6 @@
 """CLIP's vision transformer."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -14,6 +15,7 @@ class VisionTransformer:
     def __init__(self, visual: Any, hardware: Hardware) -> None:
         *blocks, last = visual.transformer.resblocks
         dtype = hardware.dtype
+        self.width: int = visual.conv1.out_channels
         self.patch: int = visual.conv1.kernel_size[0]
         self.embed = Linear(visual.conv1.weight.permute(0, 2, 3, 1).flatten(1), None, hardware)
         self.class_token = hardware.place(visual.class_embedding)
@@ -24,18 +26,34 @@ class VisionTransformer:
         self.norm_out = Norm(visual.ln_post, hardware, dtype)
         self.project = Linear(visual.proj.T, None, hardware)
 
-    def __call__(self, pixels: Tensor) -> Tensor:
-        """[B, 3, S, S] -> [B, D]."""
+    def __call__(
+        self, pixels: Tensor, prompts: Sequence[Tensor] = (), inputs: list[Tensor] | None = None
+    ) -> Tensor:
+        """[B, 3, S, S] -> [B, D].
+
+        As in MaPLe, `prompts[j]` [M, W] are the last tokens that block j reads. Each block's input
+        [B, T, W] is appended to `inputs`.
+        """
         x = self._tokens(pixels)
-        for block in self.blocks:
-            x = block(x, _attend_to_all)
+        x = self.norm_in(_with_prompt(x, prompts[0]) if prompts else x)
+        for index in range(len(self.blocks) + 1):
+            if 0 < index < len(prompts):
+                x = _with_prompt(x[:, : len(self.positions)], prompts[index])
+            if inputs is not None:
+                inputs.append(x)
+            if index < len(self.blocks):
+                x = self.blocks[index](x, _attend_to_all)
         return self.project(self.norm_out(self.last_block(x)))
 
     def _tokens(self, pixels: Tensor) -> Tensor:
         patches = pixels.unfold(2, self.patch, self.patch).unfold(3, self.patch, self.patch)
         x = self.embed(patches.permute(0, 2, 3, 4, 5, 1).flatten(3).flatten(1, 2))  # [B, T - 1, W]
         x = torch.cat([self.class_token.expand(len(x), 1, -1), x], dim=1)
-        return self.norm_in(x + self.positions)
+        return x + self.positions
+
+
+def _with_prompt(x: Tensor, prompt: Tensor) -> Tensor:
+    return torch.cat([x, prompt.expand(len(x), -1, -1).to(x.dtype)], dim=1)
 
 
 def _attend_to_all(qkv: Tensor, heads: int) -> Tensor:

@@ -1,0 +1,29 @@
+DATASET:
+  NUM_SHOTS: 16
+
+DATALOADER:
+  TRAIN_X:
+    BATCH_SIZE: 1
+  NUM_WORKERS: 8
+
+INPUT:
+  INTERPOLATION: "bicubic"
+  TRANSFORMS: ["random_resized_crop", "random_flip", "normalize"]
+
+OPTIM:
+  NAME: "sgd"
+  LR: 0.002
+  MAX_EPOCH: 10
+  LR_SCHEDULER: "cosine"
+  WARMUP_EPOCH: 1
+  WARMUP_TYPE: "constant"
+  WARMUP_CONS_LR: 1e-5
+
+MODEL:
+  BACKBONE:
+    NAME: "ViT-B/16"
+
+TRAINER:
+  COCOOP:
+    N_CTX: 4
+    CTX_INIT: "a photo of a"

@@ -1,0 +1,27 @@
+# Online: one epoch after each 64 arrivals.
+DATALOADER:
+  TRAIN_X:
+    BATCH_SIZE: 32
+  NUM_WORKERS: 8
+
+INPUT:
+  INTERPOLATION: "bicubic"
+  TRANSFORMS: ["random_resized_crop", "random_flip", "colorjitter", "randomgrayscale", "gaussian_blur", "normalize"]
+
+OPTIM:
+  NAME: "sgd"
+  LR: 0.002
+  MAX_EPOCH: 1
+  LR_SCHEDULER: "cosine"
+
+MODEL:
+  BACKBONE:
+    NAME: "RN50"
+
+TRAINER:
+  COOP:
+    CTX_INIT: "a photo of a"
+  CTPT:
+    SWAP:
+      TOP_K: 4
+      ONLINE_BATCH: 64

@@ -1,0 +1,29 @@
+# UPL+AUG: two views, and the pseudo-label loss alone.
+DATALOADER:
+  TRAIN_X:
+    BATCH_SIZE: 32
+  NUM_WORKERS: 8
+
+INPUT:
+  INTERPOLATION: "bicubic"
+  TRANSFORMS: ["random_resized_crop", "random_flip", "colorjitter", "randomgrayscale", "gaussian_blur", "normalize"]
+
+OPTIM:
+  NAME: "sgd"
+  LR: 0.002
+  MAX_EPOCH: 50
+  LR_SCHEDULER: "cosine"
+  WARMUP_EPOCH: 1
+  WARMUP_TYPE: "constant"
+  WARMUP_CONS_LR: 1e-5
+
+MODEL:
+  BACKBONE:
+    NAME: "ViT-B/16"
+
+TRAINER:
+  COOP:
+    CTX_INIT: "a photo of a"
+  CTPT:
+    SWAP:
+      SWAP_WEIGHT: 0.0

@@ -1,0 +1,4 @@
+#!/usr/bin/env bash
+# DATA=/datasets bash scripts/cocoop.sh eurosat vit_b16 [options for train.py]
+source "$(dirname "${BASH_SOURCE[0]}")/env.sh"
+launch CoCoOpCTPT "$@"

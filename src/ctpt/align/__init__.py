@@ -1,0 +1,1 @@
+"""PromptAlign: test-time tuning of prompts that enter the image encoder."""

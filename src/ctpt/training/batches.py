@@ -1,0 +1,76 @@
+"""Training batches. Their order and their views are a function of the seed, epoch and sample."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from random import Random
+from typing import NamedTuple
+
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from ctpt import ranks
+from ctpt.errors import ImageError
+from ctpt.split import Sample
+from ctpt.views.decode import decode
+
+
+class Batch(NamedTuple):
+    epoch: int
+    ends_epoch: bool
+    size: int  # over all ranks
+    views: Tensor  # uint8 [B, V, 3, S, S], of this rank's share
+    labels: Tensor  # [B]
+
+
+@dataclass(frozen=True)
+class _Order:
+    epoch: int
+    ends_epoch: bool
+    size: int
+    share: list[tuple[int, Sample]]  # each with its place in the epoch's samples
+
+
+@dataclass(frozen=True)
+class Batches(Dataset):
+    transform: Callable[[Image.Image], Tensor]
+    size: int
+    seed: int
+    views: int = 1
+    as_stored: bool = False
+
+    def load(
+        self, epochs: Iterable[tuple[int, Sequence[Sample]]], workers: int = 0
+    ) -> Iterator[Batch]:
+        """The batches of each numbered epoch in turn. As in Dassl, a partial one is dropped."""
+        orders = (order for epoch, samples in epochs for order in self._orders(epoch, samples))
+        for batch in DataLoader(self, None, sampler=orders, num_workers=workers):
+            if isinstance(batch, ImageError):
+                raise batch
+            yield batch
+
+    def _orders(self, epoch: int, samples: Sequence[Sample]) -> Iterator[_Order]:
+        placed = list(enumerate(samples))
+        Random(f"order {self.seed} {epoch}").shuffle(placed)
+        count = max(1, len(placed) // self.size)
+        for index in range(count):
+            whole = placed[index * self.size : (index + 1) * self.size]
+            share = whole[ranks.rank() :: ranks.count()]
+            yield _Order(epoch, index == count - 1, len(whole), share)
+
+    def __getitem__(self, order: _Order) -> Batch | ImageError:
+        try:
+            views = [self._views(order.epoch, place, path) for place, (path, _) in order.share]
+        except ImageError as error:
+            return error  # raised in a worker, it would arrive as a traceback
+        labels = torch.tensor([label for _, (_, label) in order.share], dtype=torch.int64)
+        stacked = torch.stack(views) if views else torch.empty(0)
+        return Batch(order.epoch, order.ends_epoch, order.size, stacked, labels)
+
+    def _views(self, epoch: int, place: int, path: str) -> Tensor:
+        image = decode(path, self.as_stored)
+        seed = Random(f"views {self.seed} {epoch} {place}").getrandbits(63)
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            return torch.stack([self.transform(image) for _ in range(self.views)])

@@ -1,0 +1,105 @@
+import json
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+from ctpt import Classifier
+from ctpt.model.checkpoint import Checkpoint
+from ctpt.model.prompts import build_prompt
+from ctpt.training.loop import step
+from ctpt.training.swap import Stream, Swap, SwapObjective
+from literal_coop import LiteralCoOp
+from support import CLASSES, read_predictions, save_picture
+from support_training import log_probs, new_model, normalised, random_batch, train_args
+
+ONLINE = ["TRAINER.CTPT.SWAP.ONLINE_BATCH", 5]
+
+
+@pytest.fixture
+def run(cli, root, weights):
+    def run(out, config, *more):
+        cli(*train_args(root, weights, "SwapPrompt", out, *more, config=config))
+        paths = [record["path"] for record in read_predictions(Path(out))]
+        return dict(zip(paths, log_probs(out).tolist(), strict=True))
+
+    return run
+
+
+@pytest.mark.parametrize(("views", "alpha", "lam"), [(2, 0.7, 3), (2, 0, 0), (1, 0, 0)])
+def test_steps_follow_the_formula(vit, views, alpha, lam):
+    model = new_model("CoOp", vit)
+    objective = SwapObjective(model, lam, Swap(16, views, alpha, 0.5, 0.6, 0), 1)
+    optimiser = torch.optim.SGD(model.learner.parameters(), 0.01)
+    oracle = LiteralCoOp(vit, CLASSES, model.learner.ctx.detach())
+    online, target = oracle.context, oracle.context.detach().clone()
+    for seed in range(3):
+        batch = random_batch(seed, views=views)
+        features = [oracle.image_features(normalised(view)) for view in batch.views.unbind(1)]
+        text = oracle.text_features(online)
+        log_p = [oracle.logits(x, text).log_softmax(-1) for x in features]
+        q = [oracle.logits(x, oracle.text_features(target)).softmax(-1) for x in features]
+        swap = -(q[-1] * log_p[0] + q[0] * log_p[-1]).sum(-1).mean()
+        pseudo = sum(torch.nn.functional.nll_loss(x, batch.labels) for x in log_p)
+        loss = alpha * swap + 0.5 * pseudo - lam * (text - text.mean(0)).norm(dim=-1).mean()
+        online.data -= 0.01 * torch.autograd.grad(loss, online)[0]
+        target = 0.6 * target + 0.4 * online.data
+        assert step(objective, optimiser, batch)[0].item() == pytest.approx(loss.item(), abs=1e-4)
+    assert_close(model.learner.ctx, online, atol=1e-5, rtol=0)
+    assert_close(objective.target[0], target, atol=1e-5, rtol=0)
+
+
+def test_the_selection_is_zero_shots_most_confident_of_each_class(vit, tmp_path):
+    paths = [str(save_picture(tmp_path / f"{i}.png", i)) for i in range(20)]
+    answers = dict(zip(paths, Classifier(CLASSES, vit, "zeroshot").predict(paths), strict=True))
+    expected = set()
+    for label in Counter(answer.index for answer in answers.values()):
+        members = [path for path in paths if answers[path].index == label]
+        expected |= {(p, label) for p in sorted(members, key=lambda p: -answers[p].confidence)[:3]}
+    (tmp_path / "broken.png").write_text("no image")
+    paths.append(str(tmp_path / "broken.png"))
+    prompts, swap = [build_prompt("a photo of a", CLASSES)], Swap(3, 2, 1, 1, 0.99, 0)
+    stream = Stream(new_model("CoOp", vit), paths, prompts, swap, 0, False)
+    assert set(stream.selection(0)) == expected
+    assert len(expected) < 20
+    assert len(stream.unreadable) == 1
+
+
+@pytest.mark.parametrize("config", ["vit_b16", "vit_b16_upl", "vit_b16_upl_aug", "vit_b16_online"])
+def test_no_label_and_no_order_of_the_test_set_reaches_the_prompt(run, root, config):
+    more = ONLINE if "online" in config else []
+    expected = run("true", config, *more)
+    path = root / "eurosat" / "split_zhou_EuroSAT.json"
+    content = json.loads(path.read_text())
+    content["test"] = [[image, 0, CLASSES[0]] for image, _, _ in reversed(content["test"])]
+    path.write_text(json.dumps(content))
+    for image, _, _ in content["train"] + content["val"]:
+        (root / "eurosat" / "2750" / image).unlink()
+    false = run("false", config, *more)
+    assert {record["label"] for record in read_predictions(Path("false"))} == {0}
+    assert Checkpoint.read("false").digest == Checkpoint.read("true").digest
+    np.testing.assert_allclose([false[p] for p in expected], list(expected.values()), atol=1e-5)
+
+
+def test_online_an_answer_depends_only_on_earlier_arrivals(run, weights):
+    before = run("before", "vit_b16_online", *ONLINE)
+    plain = Classifier(CLASSES, weights, "zeroshot").predict(before)
+    pairs = zip(before.items(), plain, strict=True)
+    first = [path for (path, row), answer in pairs if np.allclose(row, answer.log_probs, atol=1e-4)]
+    assert len(first) == 5  # the first round meets the untrained prompt
+    for seed, path in enumerate(sorted(before.keys() - first)):
+        save_picture(Path(path), 100 + seed)
+    after = run("after", "vit_b16_online", *ONLINE)
+    assert [path for path in before if np.allclose(before[path], after[path], atol=1e-5)] == first
+    histories = [Checkpoint.read(out).extras["objective"]["history"] for out in ("before", "after")]
+    same = [torch.equal(a, b) for a, b in zip(*histories, strict=True)]
+    assert same == [True, True, False, False]
+
+
+def test_offline_every_answer_comes_from_the_saved_prompt(run):
+    trained = run("out", "vit_b16")
+    again = run("again", "vit_b16", "--eval-only", "--model-dir", "out")
+    np.testing.assert_allclose(list(again.values()), list(trained.values()), atol=1e-4)

@@ -1,0 +1,10 @@
+from ctpt.engine.host import register_trainer
+from ctpt.engine.learning import LearningTrainer
+
+
+@register_trainer
+class CoCoOpCTPT(LearningTrainer):
+    """CoCoOp (Zhou et al., 2022): CoOp with a context that each image shifts."""
+
+    family, node = "CoCoOp", "COCOOP"
+    paper_lambda = 1.0  # CoOp's: the paper does not train CoCoOp with the term

@@ -1,0 +1,10 @@
+from ctpt.engine.host import register_trainer
+from ctpt.engine.learning import LearningTrainer
+
+
+@register_trainer
+class CoOpCTPT(LearningTrainer):
+    """CoOp (Zhou et al., 2022): a context learned from labels, here with C-TPT's term."""
+
+    family, node = "CoOp", "COOP"
+    paper_lambda = 1.0
