@@ -3,7 +3,16 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["Classifier", "CtptError", "Prediction", "atfd", "ece", "extend_cfg"]
+__all__ = [
+    "Classifier",
+    "CtptError",
+    "Method",
+    "Prediction",
+    "atfd",
+    "ece",
+    "extend_cfg",
+    "register_method",
+]
 
 if TYPE_CHECKING:
     from ctpt.classifier import Classifier, Prediction
@@ -11,6 +20,7 @@ if TYPE_CHECKING:
     from ctpt.errors import CtptError
     from ctpt.results.metrics import ece
     from ctpt.tuning.losses import atfd
+    from ctpt.tuning.methods import Method, register_method
 
     __version__: str
 else:
@@ -18,10 +28,12 @@ else:
     _HOMES = {
         "Classifier": "ctpt.classifier",
         "CtptError": "ctpt.errors",
+        "Method": "ctpt.tuning.methods",
         "Prediction": "ctpt.classifier",
         "atfd": "ctpt.tuning.losses",
         "ece": "ctpt.results.metrics",
         "extend_cfg": "ctpt.engine.options",
+        "register_method": "ctpt.tuning.methods",
     }
 
     def __getattr__(name: str) -> Any:

@@ -1,27 +1,35 @@
 """The Python interface: class names and images in, calibrated probabilities out."""
 
+import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import TypeVar
 
 import torch
 import torch.nn.functional as F
+from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from ctpt.errors import ImageError, InputError, NumericalError
+from ctpt.files import atomic
 from ctpt.model.clip import Clip
 from ctpt.model.hardware import Hardware
 from ctpt.model.learned import LearnedPrompt
 from ctpt.model.prompts import build_prompt
 from ctpt.model.weights import BackboneSource, backbone_name, load_model, weights_digest
 from ctpt.pipeline import Pipeline
-from ctpt.tuning.methods import Settings
+from ctpt.tuning.methods import find_method
+from ctpt.tuning.settings import Settings
 from ctpt.views.cache import CacheKey, FeatureStore, cache_folder
 from ctpt.views.decode import ImageSource
 from ctpt.views.loader import load_batches
 from ctpt.views.maker import ViewPlan
+
+MAX_CLASSES = 100_000
+EMBEDDINGS_FORMAT = 1
 
 Images = ImageSource | Iterable[ImageSource]
 T = TypeVar("T")
@@ -49,16 +57,17 @@ class Classifier:
     Args:
         classes: The class names. Underscores read as spaces, and names may repeat.
         backbone: An OpenAI backbone's name, a weights file, or a model from `clip.load`.
-        method: `"ctpt"`, `"tpt"` or `"zeroshot"`.
+        method: `"ctpt"`, `"static"`, `"tpt"`, `"zeroshot"`, `"otpt"`, `"atpt"`, `"sals"`, `"cots"`,
+            `"ecots"`, `"zero"`, or a way to tune and a read-out, such as `"ctpt+ecots"`.
         prompt: A prefix, a template with `{}` for the name, or a list of them for an ensemble.
         checkpoint: A CoOp or CoCoOp prompt to start from, in place of `prompt`: a file, a training
             run's folder or a `LearnedPrompt`.
-        lam: The weight of C-TPT's dispersion term. `None` is 50.
+        lam: The weight of the method's regulariser. `None` is its own: 50 for C-TPT.
         lr: AdamW's learning rate. `None` is 0.005.
-        augmix: Whether the random crops get AugMix. `None` is on.
+        augmix: Whether the random crops get AugMix. `None` is on, except for ZERO.
         steps: Optimiser steps for each image.
         views: Views of each image, counting the centre crop.
-        keep: The share of views, the most confident ones, that enter the loss.
+        keep: The share of views that count as confident. `None` is 0.1, or 0.3 for ZERO.
         precision: `"fp32"`, `"fp16"` or `"bf16"`. `"auto"` is fp16 on CUDA and fp32 on a CPU.
         device: `"cpu"`, `"cuda"` or `"cuda:N"`. `"auto"` is CUDA where there is one.
         seed: With an image's pixels, it decides that image's random views.
@@ -78,7 +87,7 @@ class Classifier:
         augmix: bool | None = None,
         steps: int = 1,
         views: int = 64,
-        keep: float = 0.1,
+        keep: float | None = None,
         precision: str = "auto",
         device: str | torch.device = "auto",
         seed: int = 0,
@@ -132,6 +141,31 @@ class Classifier:
         if len(features) == 0:
             return torch.empty(0, len(self.classes))
         return self._finite(lambda run, x: run.answer(F.normalize(x.float(), dim=-1)), features)[0]
+
+    def class_embeddings(self) -> Tensor:
+        """[C, D], for a method that gives all images the same ones, such as `static`.
+
+        The logits of a unit image feature are `logit_scale * feature @ class_embeddings().T`.
+        """
+        if self._pipeline.per_image or find_method(self.settings.method)[1].readout:
+            raise InputError("These class embeddings depend on the image. Use the method static.")
+        with self.hardware.isolated():
+            return self._fp32_pipeline.shared_classes.features[0].to("cpu", copy=True)
+
+    def save_embeddings(self, path: str | os.PathLike[str]) -> None:
+        """Write `class_embeddings` and `logit_scale` as safetensors, with the class names."""
+        tensors = {
+            "embeddings": self.class_embeddings(),
+            "logit_scale": torch.tensor(self.logit_scale),
+        }
+        about = {"format": EMBEDDINGS_FORMAT, "classes": self.classes, "weights": self.weights}
+        about |= {"backbone": backbone_name(self._backbone), "settings": asdict(self.settings)}
+        with atomic(Path(path).expanduser()) as scratch:
+            save_file(tensors, scratch, {key: json.dumps(value) for key, value in about.items()})
+
+    @property
+    def logit_scale(self) -> float:
+        return self._pipeline.clip.logit_scale
 
     def _batches(
         self, images: Images, as_stored: bool = False
@@ -201,6 +235,8 @@ def _class_names(classes: Iterable[str]) -> list[str]:
             raise InputError(f"Class {index} must be a name, got {name!r}.")
     if len(names) < 2:
         raise InputError(f"At least two classes are needed, got {names}.")
+    if len(names) > MAX_CLASSES:
+        raise InputError(f"At most {MAX_CLASSES:,} classes are supported, got {len(names):,}.")
     return names
 
 

@@ -1,6 +1,7 @@
 """Planned views -> view features -> log-probabilities, on one device at one precision."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -10,7 +11,9 @@ from ctpt.model.clip import Clip
 from ctpt.model.prompts import Prompt
 from ctpt.model.text import ClassEncoder
 from ctpt.tuning.losses import atfd
-from ctpt.tuning.methods import Settings
+from ctpt.tuning.methods import find_method
+from ctpt.tuning.readouts import Evidence
+from ctpt.tuning.settings import Settings
 from ctpt.tuning.step import PromptTuner
 from ctpt.views.cache import FeatureStore
 from ctpt.views.maker import ViewMaker, ViewPlan
@@ -43,10 +46,16 @@ class Pipeline:
         encoders = [ClassEncoder(clip.text, prompt) for prompt in prompts]
         fit = clip.hardware.graph_bytes() // sum(encoder.graph_bytes for encoder in encoders)
         useful = clip.hardware.tokens_per_pass() // max(len(encoder.trie) for encoder in encoders)
-        per_image = settings.steps or meta_net is not None
-        self._contexts_per_pass = max(1, min(fit, useful)) if per_image else 4096
         keep_graphs = fit > 0 or len(encoders) == 1
         self.tuners = [PromptTuner(e, clip.logit_scale, settings, keep_graphs) for e in encoders]
+        self.per_image = self.tuners[0].per_image or meta_net is not None
+        self._contexts_per_pass = max(1, min(fit, useful)) if self.per_image else 256
+        self._keep, self._readout = settings.keep, find_method(settings.method)[1].readout
+
+        # Classes with one sentence share one logit, so rounding cannot break their tie.
+        first: dict[tuple[int, ...], int] = {}
+        twins = [first.setdefault(words, i) for i, words in enumerate(prompts[0].sentences)]
+        self._twins = torch.tensor(twins, device=clip.hardware.device)
 
     def encode(self, plans: Sequence[ViewPlan]) -> Tensor:
         """Unit view features [B, V, D], from the store where it has them."""
@@ -79,14 +88,41 @@ class Pipeline:
         return Answers(*(torch.cat(field) for field in zip(*parts, strict=True)))
 
     def _answer(self, views: Tensor, meta_input: Tensor) -> Answers:
-        """Each prompt of an ensemble is tuned by itself, and their logits are averaged."""
         views = views.to(self.clip.hardware.device)
         shift = None if self.meta_net is None else self.meta_net(meta_input.to(views.device))
-        logits, dispersions = [], []
-        for tuner in self.tuners:
-            classes = tuner.class_features(views, shift)
-            logits.append(torch.einsum("bd,bcd->bc", self.clip.logit_scale * views[:, 0], classes))
-            dispersions.append(atfd(classes).expand(len(views)))
-        return Answers(
-            torch.stack(logits).mean(0).log_softmax(-1), torch.stack(dispersions).mean(0)
-        )
+        if self.per_image:
+            tuned = _pool(tuner.class_features(views, shift) for tuner in self.tuners)
+        else:
+            tuned = self.shared_classes
+        if self._readout is None:
+            logits = self._logits(views[:, :1], tuned)[:, 0]
+        else:
+            initial = _pool(tuner.initial_features(shift) for tuner in self.tuners)
+            before, after = self._logits(views, initial), self._logits(views, tuned)
+            similarity = initial.similarity.expand(len(views))
+            logits = self._readout(Evidence(after, before, similarity, self._keep))
+        return Answers(logits.log_softmax(-1), tuned.atfd.expand(len(views)))
+
+    @cached_property
+    def shared_classes(self) -> "_Classes":
+        """The class features of all images, unless `per_image`."""
+        return _pool(tuner.shared_features for tuner in self.tuners)
+
+    def _logits(self, views: Tensor, classes: "_Classes") -> Tensor:
+        logits = torch.einsum("bvd,bcd->bvc", self.clip.logit_scale * views, classes.features)
+        return logits.index_select(-1, self._twins)
+
+
+class _Classes(NamedTuple):
+    """Means over an ensemble's prompts. The mean feature gives the mean of their logits."""
+
+    features: Tensor  # [B, C, D]
+    atfd: Tensor  # [B]
+    similarity: Tensor  # [B], the mean cosine between two classes
+
+
+def _pool(each_prompts_features: Iterable[Tensor]) -> _Classes:
+    features = torch.stack(list(each_prompts_features))  # [P, B, C, D]
+    count = features.shape[-2]
+    similarity = (features.sum(-2).square().sum(-1) - count) / (count * (count - 1))
+    return _Classes(features.mean(0), atfd(features).mean(0), similarity.mean(0))

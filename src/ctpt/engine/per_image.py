@@ -9,7 +9,7 @@ from ctpt.engine.trainer import Trainer
 from ctpt.evaluation import Predictor
 from ctpt.model.learned import LearnedPrompt
 from ctpt.model.weights import backbone_name
-from ctpt.tuning.methods import Settings
+from ctpt.tuning.settings import Settings
 
 _ARGUMENTS = {
     "PROMPT": "prompt",

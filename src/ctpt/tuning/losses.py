@@ -36,3 +36,20 @@ def confident_views(logits: Tensor, keep: float) -> Tensor:
     """Indices of the share `keep` of views with the lowest entropy: [..., V, C] -> [..., K]."""
     count = max(1, int(logits.shape[-2] * keep))
     return entropy(logits.log_softmax(-1)).argsort(dim=-1, stable=True)[..., :count]
+
+
+def negative_atfd(features: Tensor) -> Tensor:
+    """C-TPT's regulariser. Like the two below, it maps unit features [..., C, D] to [...]."""
+    return -atfd(features)
+
+
+def orthogonality(features: Tensor) -> Tensor:
+    """O-TPT's, as its code has it: the mean length of the similarity matrix's rows, less one."""
+    return torch.linalg.vector_norm(features @ features.mT, dim=-1).mean(-1) - 1
+
+
+def negative_angle(features: Tensor) -> Tensor:
+    """A-TPT's: minus the mean angle from each class to its nearest other class."""
+    itself = torch.eye(features.shape[-2], dtype=torch.bool, device=features.device)
+    nearest = (features @ features.mT).masked_fill(itself, -1).amax(-1)
+    return -nearest.clamp(-0.99999, 0.99999).arccos().mean(-1)

@@ -1,88 +1,85 @@
-"""The per-image methods, and the settings of a run with the paper's values filled in."""
+"""The per-image methods. Each is a way to tune, a regulariser and a read-out."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from torch import Tensor
 
-from ctpt.checks import choose, integer, number
+from ctpt.checks import choose, spelling
 from ctpt.errors import InputError
-from ctpt.tuning.losses import atfd
-
-SHIFTED_SETS = ("ImageNetA", "ImageNetR", "ImageNetSketch", "ImageNetV2")
-MAX_VIEWS = 4096
+from ctpt.tuning import losses, readouts
 
 
 @dataclass(frozen=True)
 class Method:
-    tunes: bool = True
-    regulariser: Callable[[Tensor], Tensor] | None = None  # text features [B, C, D] -> loss [B]
+    """A method, as its differences from TPT.
+
+    Attributes:
+        regulariser: Unit class features [B, C, D] -> a term [B] that is added to the loss.
+        lam: Its default weight.
+        lam_shifted: Its default weight on the four shifted ImageNets, if that differs.
+        readout: `Evidence` -> logits [B, C]. `None` answers with the centre crop's logits.
+        reads_views: Whether the read-out looks beyond the centre crop.
+        tunes: For `"each"` image, `"once"` on the regulariser alone, or `"never"`.
+        augmix: Whether AugMix is on by default.
+        keep: The default share of views that count as confident.
+    """
+
+    regulariser: Callable[[Tensor], Tensor] | None = None
     lam: float = 0.0
-    lam_shifted: float = 0.0  # on SHIFTED_SETS
+    lam_shifted: float | None = None
+    readout: Callable[[readouts.Evidence], Tensor] | None = None
+    reads_views: bool = True
+    tunes: Literal["each", "once", "never"] = "each"
+    augmix: bool = True
+    keep: float = 0.1
+
+    def __post_init__(self) -> None:
+        if self.tunes == "once" and self.regulariser is None:
+            raise InputError("A method that tunes once needs a regulariser.")
+
+    @property
+    def needs_views(self) -> bool:
+        return self.tunes == "each" or (self.readout is not None and self.reads_views)
 
 
 METHODS = {
-    "zeroshot": Method(tunes=False),
+    "zeroshot": Method(tunes="never"),
     "tpt": Method(),
-    "ctpt": Method(regulariser=lambda features: -atfd(features), lam=50.0, lam_shifted=20.0),
+    "ctpt": Method(losses.negative_atfd, lam=50, lam_shifted=20),
+    "otpt": Method(losses.orthogonality, lam=18, lam_shifted=2),
+    "atpt": Method(losses.negative_angle, lam=80, lam_shifted=10),
+    "static": Method(losses.negative_atfd, lam=50, tunes="once"),
+    "sals": Method(readout=readouts.sals, reads_views=False),
+    "cots": Method(readout=readouts.cots),
+    "ecots": Method(readout=readouts.ecots),
+    "zero": Method(readout=readouts.zero, tunes="never", augmix=False, keep=0.3),
 }
 
 
-@dataclass(frozen=True)
-class Settings:
-    """Everything but the weights and the precision that decides an image's answer."""
-
-    method: str
-    prompt: tuple[str, ...]
-    lam: float
-    lr: float
-    augmix: bool
-    steps: int
-    views: int
-    keep: float
-    seed: int
-
-    @classmethod
-    def resolve(
-        cls,
-        method: str = "ctpt",
-        prompt: str | Sequence[str] = "a photo of a",
-        lam: float | None = None,
-        lr: float | None = None,
-        augmix: bool | None = None,
-        steps: int = 1,
-        views: int = 64,
-        keep: float = 0.1,
-        seed: int = 0,
-        dataset: str = "",
-    ) -> "Settings":
-        """Check each value, and replace `None` by the paper's value for `dataset`."""
-        method = choose("method", method, METHODS)
-        chosen = METHODS[method]
-        if lam is None:
-            lam = chosen.lam_shifted if dataset in SHIFTED_SETS else chosen.lam
-        if number("lambda", lam, 0) and chosen.regulariser is None:
-            raise InputError(f"{method} has no use for lambda, got {lam!r}. Use the method ctpt.")
-        if augmix is None:
-            augmix = dataset != "ImageNet"
-        if augmix not in (True, False):
-            raise InputError(f"augmix must be True or False, got {augmix!r}.")
-        steps, views = integer("steps", steps, 0), integer("views", views, 1, MAX_VIEWS)
-        return cls(
-            method=method,
-            prompt=_prompts(prompt),
-            lam=float(lam),
-            lr=number("lr", 5e-3 if lr is None else lr, 0),
-            augmix=bool(augmix) and chosen.tunes,
-            steps=steps if chosen.tunes else 0,
-            views=views if chosen.tunes else 1,
-            keep=number("keep", keep, 0, 1),
-            seed=max(0, integer("seed", seed, -1)),  # Dassl's default is -1
-        )
+def register_method(name: str, method: Method) -> None:
+    """Make `method` available by `name`, alone and in combinations."""
+    if not name.isidentifier() or spelling(name) in map(spelling, METHODS):
+        raise InputError(f"A method needs a name that is one word and not taken, got {name!r}.")
+    METHODS[name] = method
 
 
-def _prompts(prompt: str | Sequence[str]) -> tuple[str, ...]:
-    prompts = [prompt] if isinstance(prompt, str) else prompt
-    if not (isinstance(prompts, Sequence) and prompts and all(isinstance(p, str) for p in prompts)):
-        raise InputError(f"prompt must be a string or a list of strings, got {prompt!r}.")
-    return tuple(prompts)
+def find_method(name: str) -> tuple[str, Method]:
+    """The official name and the method. `a+b` tunes as `a` does, and reads out as `b` does."""
+    names = [choose("method", part, METHODS) for part in str(name).split("+")]
+    tuning, reading = METHODS[names[0]], METHODS[names[-1]]
+    if len(names) == 1:
+        return names[0], tuning
+    if len(names) > 2 or tuning.readout or reading.regulariser or not reading.readout:
+        raise InputError(f"Join a way to tune and a read-out, as in 'ctpt+ecots', not {name!r}.")
+    method = replace(tuning, readout=reading.readout, reads_views=reading.reads_views)
+    if tuning.tunes != "each":  # the views then serve the read-out alone
+        method = replace(method, augmix=reading.augmix, keep=reading.keep)
+    return "+".join(names), method
+
+
+def __getattr__(name: str):  # type: ignore[no-untyped-def]
+    if name not in ("Settings", "SHIFTED_SETS"):
+        raise AttributeError(name)
+    return getattr(__import__("ctpt.tuning.settings", fromlist=[name]), name)

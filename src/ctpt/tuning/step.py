@@ -1,11 +1,14 @@
 """The test-time step: from view features to each image's own class features."""
 
+from functools import cached_property
+
 import torch
 from torch import Tensor
 
 from ctpt.model.text import ClassEncoder
 from ctpt.tuning.losses import confident_views, marginal_entropy
-from ctpt.tuning.methods import METHODS, Settings
+from ctpt.tuning.methods import find_method
+from ctpt.tuning.settings import Settings
 
 _PEAK_GRADIENT = 16.0  # of the scaled loss, at the class features: mid-range for fp16 below them
 
@@ -23,15 +26,33 @@ class PromptTuner:
         self.encoder = encoder
         self.logit_scale = logit_scale
         self.settings = settings
-        self._keep_graph = keep_graph
+        _, self.method = find_method(settings.method)
+        self.per_image = self.method.tunes == "each" and settings.steps > 0
+        self._keep_graph = keep_graph and self.per_image
         self._first_pass: tuple[Tensor, Tensor] | None = None
-        self._untuned = None if settings.steps else encoder(encoder.initial_context[None])
 
     def class_features(self, views: Tensor, shift: Tensor | None = None) -> Tensor:
         """View features [B, V, D] -> [B, C, D], or [1, C, D] if all images share them."""
-        if self._untuned is not None and shift is None:
-            return self._untuned
-        return self.encoder(self.tune(views, shift))
+        if self.per_image or shift is not None:
+            return self.encoder(self.tune(views, shift))
+        return self.shared_features
+
+    def initial_features(self, shift: Tensor | None = None) -> Tensor:
+        """The class features before any tuning: [1, C, D], or [B, C, D] with a shift."""
+        if shift is None:
+            return self._initial_features
+        return self.encoder(self.encoder.initial_context + shift[:, None])
+
+    @cached_property
+    def shared_features(self) -> Tensor:
+        """[1, C, D], of a method that does not tune for each image."""
+        if not self.settings.steps:
+            return self._initial_features
+        return self.encoder(self.tune(torch.empty(1, 0, 0)))  # one context, and no views
+
+    @cached_property
+    def _initial_features(self) -> Tensor:
+        return self.encoder(self.encoder.initial_context[None])
 
     def tune(self, views: Tensor, shift: Tensor | None = None) -> Tensor:
         """View features [B, V, D] -> tuned contexts [B, M, W].
@@ -45,7 +66,7 @@ class PromptTuner:
         for step in range(self.settings.steps):
             shared = self._keep_graph and step == 0 and shift is None
             leaf, features = self._first(context) if shared else self._forward(context)
-            if step == 0:
+            if step == 0 and self.per_image:
                 logits = self.logit_scale * views @ features[: len(views)].mT
                 kept = confident_views(logits, self.settings.keep)
                 views = views.take_along_dim(kept[..., None], dim=1)
@@ -77,6 +98,7 @@ class PromptTuner:
         return (gradient / scale)[: len(views)]
 
     def _loss(self, views: Tensor, features: Tensor) -> Tensor:
-        loss = marginal_entropy(self.logit_scale * views @ features.mT)
-        regulariser = METHODS[self.settings.method].regulariser
-        return loss if regulariser is None else loss + self.settings.lam * regulariser(features)
+        regulariser = self.method.regulariser
+        penalty = 0 if regulariser is None else self.settings.lam * regulariser(features)
+        fit = marginal_entropy(self.logit_scale * views @ features.mT) if self.per_image else 0
+        return torch.as_tensor(fit + penalty)

@@ -1,10 +1,11 @@
 """Image files and PIL images, as 8-bit RGB."""
 
 import os
+import struct
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image
 
 from ctpt.errors import ImageError, InputError
 
@@ -14,16 +15,35 @@ EXTENSIONS = {
     *(".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg"),
     *(".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"),
 }
+_TURNS = {  # by EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 def list_images(folder: Path) -> list[str]:
     """Every image below `folder`, sorted. Hidden files and folders are passed over."""
-    found = []
-    for parent, folders, files in os.walk(folder, followlinks=True):
-        folders[:] = filter(is_visible, folders)
+    found, visited = [], set()
+    for parent, folders, files in os.walk(folder, onerror=_fail, followlinks=True):
+        visited.add(os.path.realpath(parent))  # a link may lead back up
+        inner = {name: os.path.realpath(os.path.join(parent, name)) for name in sorted(folders)}
+        folders[:] = [
+            name for name, real in inner.items() if is_visible(name) and real not in visited
+        ]
         names = filter(has_image_extension, filter(is_visible, files))
         found += [os.path.join(parent, name) for name in names]
     return sorted(found)
+
+
+def _fail(error: OSError) -> None:
+    """A folder that cannot be listed is not an empty one."""
+    if not isinstance(error, FileNotFoundError):
+        raise error
 
 
 def has_image_extension(name: str) -> bool:
@@ -59,13 +79,23 @@ def _as_stored(image: Image.Image) -> Image.Image:
 def _as_seen(image: Image.Image) -> Image.Image:
     if 0 in image.size:
         raise ValueError("it has no pixels")
-    image = ImageOps.exif_transpose(image)
+    image = _upright(image)
     if image.mode.startswith(("I", "F")):
         image = _to_eight_bits(image)
     if {"A", "a"} & set(image.getbands()) or "transparency" in image.info or _palette_alpha(image):
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))
     return image.convert("RGB")
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """Unlike `ImageOps.exif_transpose`, this does not fail on damaged or unusual EXIF data."""
+    image.load()
+    try:
+        turn = _TURNS[image.getexif()[ExifTags.Base.Orientation]]
+    except (KeyError, SyntaxError, struct.error):
+        return image
+    return image.transpose(turn)
 
 
 def _palette_alpha(image: Image.Image) -> bool:
