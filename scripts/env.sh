@@ -1,4 +1,4 @@
-# Sourced by the other scripts. Sets REPO, and offers `use_python` and `launch`.
+# Sourced by the other scripts. Sets REPO, and offers `use_python`, `launch` and `sweep`.
 set -euo pipefail
 REPO=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
@@ -35,4 +35,10 @@ launch() {
     [[ -f $3 && $3 != *.yaml && $3 != *.yml ]] && flag=--backbone
     use_python ""
     exec "$PYTHON" "$REPO/train.py" --trainer "$1" --dataset "$2" "$flag" "$3" "${@:4}"
+}
+
+# sweep TABLE [options for ctpt sweep]
+sweep() {
+    use_python ""
+    exec "$PYTHON" -m ctpt sweep "$@"
 }

@@ -91,17 +91,30 @@ def _may_be_shipped(path: Path) -> bool:
 
 def _output_dir(cfg: Any, config_file: Path | None, options: dict[str, Any]) -> str:
     """`output/<data set>/<trainer>/<backbone and options>/seed<n>`."""
-    source = known_source(cfg.DATASET.NAME)
-    dataset = source.aliases[0] if source else cfg.DATASET.NAME
-    if dataset == "folder":
-        dataset = Path(cfg.DATASET.ROOT).expanduser().resolve().stem
-    backbone = find_backbone(cfg.MODEL.BACKBONE.NAME or "ViT-B/16").name
-    words = [re.sub("[-@]", "_", backbone.lower().replace("/", "").removesuffix("px"))]
+    words = [backbone_label(cfg.MODEL.BACKBONE.NAME or "ViT-B/16")]
     if config_file and spelling(config_file.stem) != spelling(words[0]):
         words.append(config_file.stem)
-    named = sorted(key for key in options if not _UNNAMED.fullmatch(key))
-    words += [f"{key.rpartition('.')[2].lower()}={options[key]}" for key in named]
+    label, seed = folder_label(words, options), f"seed{max(0, cfg.SEED)}"
+    return str(Path("output", dataset_label(cfg), cfg.TRAINER.NAME, label, seed))
+
+
+def dataset_label(cfg: Any) -> str:
+    source = known_source(cfg.DATASET.NAME)
+    dataset = source.aliases[0] if source else cfg.DATASET.NAME
+    return Path(cfg.DATASET.ROOT).expanduser().resolve().stem if dataset == "folder" else dataset
+
+
+def backbone_label(backbone: str) -> str:
+    name = find_backbone(backbone).name
+    return re.sub("[-@]", "_", name.lower().replace("/", "").removesuffix("px"))
+
+
+def telling(options: dict[str, Any]) -> dict[str, Any]:
+    """The options that a folder's name has to tell, in order."""
+    return {key: options[key] for key in sorted(options) if not _UNNAMED.fullmatch(key)}
+
+
+def folder_label(words: list[str], options: dict[str, Any]) -> str:
+    words = words + [f"{k.rpartition('.')[2].lower()}={v}" for k, v in telling(options).items()]
     label = re.sub(r"[^\w.,=-]+", "_", ",".join(words))
-    if len(label) > 80:
-        label = f"{label[:72]}-{json_digest(words)[:7]}"
-    return str(Path("output", dataset, cfg.TRAINER.NAME, label, f"seed{max(0, cfg.SEED)}"))
+    return label if len(label) <= 80 else f"{label[:72]}-{json_digest(words)[:7]}"
