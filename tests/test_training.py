@@ -236,3 +236,22 @@ def test_each_trainer_has_valid_files_and_a_script(trainer):
         assert backbone == ("RN50" if name.startswith("rn50") else "ViT-B/16")
     script = REPO / "scripts" / f"{trainer.removesuffix('CTPT').lower()}.sh"
     assert f"launch {trainer} " in script.read_text()
+
+
+def test_an_unreadable_training_image_is_named(cli, args, root):
+    (root / "eurosat/2750/c2/train_1.jpg").write_text("no image")
+    assert "train_1.jpg" in cli(*args("CoOpCTPT", "out"), status=1).err
+
+
+def test_the_log_says_when_the_test_images_are_trained_on(cli, args):
+    output = cli(*args("CoOpCTPT", "out", "--dataset", "demo", "OPTIM.MAX_EPOCH", 1))
+    assert "10 of the 10 test images are also trained on" in output.out
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(("precision", "error"), [("fp32", 1e-3), ("fp16", 0.02)])
+@pytest.mark.parametrize("family", ["CoOp", "CoCoOp", "MaPLe"])
+def test_a_step_on_cuda_is_the_cpus(vit, family, precision, error):
+    expected = change_after_a_step(new_model(family, vit))
+    found = change_after_a_step(new_model(family, vit, precision, "cuda")).cpu()
+    assert (found - expected).norm() < error * expected.norm()

@@ -16,7 +16,7 @@ from ctpt.model.prompted import Maple
 from ctpt.training.gradients import gradient, set_gradient
 from ctpt.training.predict import map_views, predictions
 from ctpt.tuning.losses import atfd, confident_views, marginal_entropy
-from ctpt.tuning.methods import SHIFTED_SETS, Settings
+from ctpt.tuning.settings import SHIFTED_SETS, Settings
 from ctpt.views.maker import ViewMaker
 
 _FAST_SETS = ("Caltech101", "StanfordCars", "DescribableTextures", "UCF101", "ImageNet")

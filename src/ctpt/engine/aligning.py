@@ -11,7 +11,7 @@ from ctpt.engine.prompted import PromptedTrainer, from_node
 from ctpt.errors import InputError, MissingError
 from ctpt.evaluation import Predictor
 from ctpt.model.prompted import Maple
-from ctpt.tuning.methods import Settings
+from ctpt.tuning.settings import Settings
 
 _ARGUMENTS = ("LR", "AUGMIX", "STEPS", "VIEWS", "KEEP")
 

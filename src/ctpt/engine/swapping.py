@@ -12,7 +12,7 @@ from ctpt.model.prompts import build_prompt
 from ctpt.split import Sample
 from ctpt.training.loop import Objective
 from ctpt.training.swap import Stream, Swap, SwapObjective
-from ctpt.tuning.methods import Settings
+from ctpt.tuning.settings import Settings
 
 
 class SwappingTrainer(LearningTrainer):
