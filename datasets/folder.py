@@ -47,10 +47,10 @@ def subfolders(folder: Path) -> list[Path]:
 def _read_csv(path: Path) -> Split:
     """Rows of an image's path, relative to the file, and its class name. A header is optional."""
     lines = read_text(path).splitlines(keepends=True)
-    first = next((line for line in lines if line.strip()), "")
+    first = next((line for line in lines if set(line) & set(",;\t")), "")
     reader = csv.reader(lines, delimiter=max(",;\t", key=first.count), skipinitialspace=True)
     rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-    rows = [(line, cells) for line, cells in rows if any(cells)]
+    rows = _without_titles([(line, cells) for line, cells in rows if any(cells)])
     header = [cell.lower() for cell in rows[0][1]] if rows else []
     named = "path" in header and "label" in header
     columns = (header.index("path"), header.index("label")) if named else (0, 1)
@@ -65,3 +65,13 @@ def _read_csv(path: Path) -> Split:
         labelled.append((os.path.abspath(path.parent / image.replace("\\", "/")), name))
     labels = {name: label for label, name in enumerate(sorted({name for _, name in labelled}))}
     return Split(list(labels), [Sample(image, labels[name]) for image, name in labelled])
+
+
+def _without_titles(rows: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
+    """The rows from the header `path, label` on, if no image comes before it."""
+    for place, (_, cells) in enumerate(rows):
+        if {"path", "label"} <= {cell.lower() for cell in cells}:
+            return rows[place:]
+        if any(map(has_image_extension, cells)):
+            break
+    return rows

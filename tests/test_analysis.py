@@ -103,6 +103,14 @@ def test_ranks_need_no_images(analyze, root, weights, tmp_path):
     )
 
 
+@pytest.mark.parametrize("title", ["My photos\n\n", "sep=;\n", "Files;Truth\n"])
+def test_a_title_above_a_csv_header_is_no_image(analyze, tmp_path, title):
+    rows = [f"root/eurosat/2750/c{i}/test_0.jpg;{CLASSES[i]}" for i in range(3)]
+    (tmp_path / "mine.csv").write_text(title + "\n".join(["path;label", *rows]))
+    assert "Folder-mine" in analyze("atfd", "--datasets", "mine.csv").out
+    assert saved(tmp_path, "atfd")["rows"][0]["n"] == 3
+
+
 @pytest.mark.parametrize(
     ("args", "message"),
     [

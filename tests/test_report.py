@@ -63,6 +63,7 @@ def test_a_row_spans_seeds_and_the_defaults_of_each_data_set(cli, cells):
         {"checkpoint": "abc"},
         {"split": "val"},
         {"method": "unheard_of"},
+        {"method": "tpt", "lam": 0.0},
         {"novel": {"nested": 1}},
     ],
     ids=lambda change: next(iter(change)),

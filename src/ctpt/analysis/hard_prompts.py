@@ -27,11 +27,12 @@ def accuracy_against_ece(plan: Plan, sets: list[Measured]) -> Finding:
         _draw_bins(axes, accuracy, ece)
         axes.set(xlabel="Accuracy (%)", ylabel="ECE (%)")
         axes.set_title(literal(measured.heading), fontsize=10)
-        axes.legend(fontsize=7)
         everything += rows
         for what, index in (("accuracy", accuracy.argmax()), ("ECE", ece.argmin())):
             names = ("dataset", "prompt", "accuracy", "ece", "atfd")
             summary.append({"best": what, **{name: rows[index][name] for name in names}})
+    fullest = max((axes.get_legend_handles_labels() for axes in all_axes), key=lambda x: len(x[0]))
+    figure.legend(*fullest, loc="outside lower center", ncols=2, fontsize=8)
     return Finding(figure, everything, summary)
 
 

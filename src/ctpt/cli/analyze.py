@@ -143,6 +143,8 @@ def _class_lists(args: argparse.Namespace) -> dict[str, list[str]]:
         else:
             subject = _subject(name, args)
             title, classes = subject.title, subject.split.classes
+        if len(classes) < 2:
+            raise InputError(f"{name} must name at least two classes, got {classes}.")
         lists[name if title in lists else title] = classes
     if len(lists) < 2:
         raise InputError("ranks compares the first data set with the others, so it needs two.")

@@ -78,7 +78,8 @@ def _identity(run: Run, versions: dict[tuple[Any, ...], set[Any]]) -> dict[str, 
     skipped = {"dataset", "seed", *_OF_THE_DATA, *usual_settings(run.settings)}
     identity = {k: v for k, v in run.settings.items() if k not in skipped and v is not None}
     identity |= departures(run.settings)
-    if spelling(method := run.settings.get("method", "")) not in spelling(identity["trainer"]):
+    trainer = identity["trainer"]
+    if spelling(method := run.settings.get("method", trainer)) != spelling(trainer):
         identity["method"] = method
     # Two data sets can go by one name: other images, or other class names.
     return identity | {f[0]: v for f, v in _data_facts(run).items() if len(versions[f]) > 1}

@@ -47,7 +47,10 @@ def draw_reliability(axes: Axes, scores: Scores, title: str) -> None:
     centres, width = (np.arange(BINS) + 0.5) / BINS, 1 / BINS
     gaps = bins.confidence - bins.accuracy
     axes.bar(centres, bins.accuracy, width, color="#4477aa", edgecolor="white", label="Accuracy")
-    axes.bar(centres, gaps, width, bins.accuracy, color="#ee667780", label="Gap to confidence")
+    kinds = (("Over-confident", gaps > 0, "#f6b2bb"), ("Under-confident", gaps < 0, "#a5c4e4"))
+    for label, chosen, colour in kinds:
+        heights = gaps * chosen
+        axes.bar(centres, heights, width, bins.accuracy, color=colour, ec="white", label=label)
     axes.plot(centres, bins.share, ".", color="black", label="Share of images")
     axes.plot([0, 1], [0, 1], "--", color="grey", linewidth=1)
     axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="Confidence", ylabel="Accuracy")
