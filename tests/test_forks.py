@@ -51,7 +51,7 @@ def assert_same_answers(a, b):
 
 @pytest.fixture
 def stand_ins(tmp_path):
-    """PromptAlign imports a module that was never published, and fvcore. Our trainers use neither."""
+    """PromptAlign imports a module that was never published, and fvcore. We use neither."""
     (tmp_path / "site").mkdir()
     (tmp_path / "site" / "sitecustomize.py").write_text(
         "import sys, types\n"

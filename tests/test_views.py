@@ -13,8 +13,8 @@ from torchvision.transforms import functional as TF
 
 import literal
 from ctpt.views.augmix import Step, apply_steps, draw_mix, draw_step
-from ctpt.views.crops import apply_crops, centre_crop, draw_crop
-from ctpt.views.maker import ViewMaker
+from ctpt.views.crops import centre_crop, crop_each, crop_together, draw_crop
+from ctpt.views.maker import ViewMaker, render
 from support import picture
 
 CPU = torch.device("cpu")
@@ -70,7 +70,9 @@ def test_each_operation_agrees_with_pil(operation, strengths, most, mean, size):
 
 
 @pytest.mark.parametrize("size", [(400, 266), (64, 64), (1500, 900), (3, 500)])
-def test_random_crops_agree_with_pil(size):
+@pytest.mark.parametrize("apply_crops", [crop_each, crop_together])
+def test_random_crops_agree_with_pil(size, apply_crops, monkeypatch):
+    monkeypatch.setattr("ctpt.views.crops._VALUES_AT_ONCE", 1 << 21)
     image, rng = photo().resize(size), Random(0)
     crops = [draw_crop(rng, image.height, image.width) for _ in range(12)]
     views = apply_crops(TF.pil_to_tensor(image), crops, 224)
@@ -95,8 +97,9 @@ def test_the_centre_crop_of_a_panorama_is_its_middle():
 @pytest.mark.parametrize("at_once", [3, 64])
 def test_whole_views_agree_with_pil(at_once):
     image = photo("rocket/rocket.jpg")
-    plan = ViewMaker(224, 16, True, 0).plan(image)
-    views = plan.render(CPU, at_once)
+    maker = ViewMaker(224, 16, True, 0)
+    plan = maker.plan(image)
+    views = render([maker.plan(photo()), plan], CPU, at_once)[1]
     assert views[0].equal(TF.pil_to_tensor(centre_crop(image, 224)).float())
     stock = literal.normalise.transforms[1]
     mean, std = (torch.tensor(x)[:, None, None] for x in (stock.mean, stock.std))

@@ -16,7 +16,7 @@ from ctpt.tuning.readouts import Evidence
 from ctpt.tuning.settings import Settings
 from ctpt.tuning.step import PromptTuner
 from ctpt.views.cache import FeatureStore
-from ctpt.views.maker import ViewMaker, ViewPlan
+from ctpt.views.maker import ViewMaker, ViewPlan, render
 
 
 class Answers(NamedTuple):
@@ -70,7 +70,7 @@ class Pipeline:
 
     def _encode(self, plans: Sequence[ViewPlan]) -> Tensor:
         device, at_once = self.clip.hardware.device, self.clip.views_per_pass
-        views = torch.cat([plan.render(device, at_once) for plan in plans])
+        views = render(plans, device, at_once).flatten(0, 1)
         return self.clip.encode_views(views).unflatten(0, (len(plans), -1))
 
     def predict(self, plans: Sequence[ViewPlan]) -> Answers:

@@ -71,6 +71,8 @@ class Hardware:
             stack.enter_context(torch.inference_mode(False))
             stack.enter_context(torch.no_grad())
             stack.enter_context(torch.autocast(self.device.type, enabled=False))
+            if self.device.type == "cuda":
+                stack.enter_context(torch.cuda.device(self.device))
             for switch, name, value in _full_fp32_switches():
                 stack.callback(setattr, switch, name, getattr(switch, name))
                 setattr(switch, name, value)

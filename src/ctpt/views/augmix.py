@@ -11,6 +11,8 @@ import torch.nn.functional as F
 from torch import Tensor
 from torchvision.transforms.v2 import functional as TF
 
+from ctpt.views.upload import upload
+
 CHAINS = 3
 DEPTH = 3
 
@@ -68,7 +70,8 @@ def apply_steps(images: Tensor, steps: dict[int, Step]) -> None:
     """Apply `steps[i]` to `images[i]` in place, with one call for each kind of operation."""
     groups = defaultdict(list)
     for i, step in steps.items():
-        groups[_KERNELS[step.operation]].append(i)
+        if step.strength or _KERNELS[step.operation] is not _warp:  # a warp by 0 changes nothing
+            groups[_KERNELS[step.operation]].append(i)
     for kernel, members in groups.items():
         index = _beside(images, members, torch.int64)
         images.index_copy_(
@@ -77,7 +80,7 @@ def apply_steps(images: Tensor, steps: dict[int, Step]) -> None:
 
 
 def _beside(images: Tensor, values: Sequence, dtype: torch.dtype = torch.float32) -> Tensor:
-    return torch.tensor(values, dtype=dtype).to(images.device, non_blocking=True)
+    return upload(torch.tensor(values, dtype=dtype), images.device)
 
 
 def _strengths(images: Tensor, steps: list[Step], dtype: torch.dtype) -> Tensor:

@@ -1,6 +1,7 @@
 """An image's views: planned on the CPU from the seed and its pixels, rendered on any device."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
 
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from ctpt.views.augmix import Mix, apply_mixes, draw_mix
 from ctpt.views.crops import Crop, apply_crops, centre_crop, draw_crop
+from ctpt.views.upload import upload
 
 
 @dataclass(frozen=True)
@@ -24,15 +26,24 @@ class ViewPlan:
     mixes: list[Mix]  # one for each crop, or none
 
     def render(self, device: torch.device, at_once: int) -> Tensor:
-        """[V, 3, S, S], from 0 to 255. View 0 is the centre crop."""
-        views = [self.centre[None].to(device, non_blocking=True).float()]
-        if self.pixels is not None:
-            pixels = self.pixels.to(device, non_blocking=True)
-            for start in range(0, len(self.crops), at_once):
-                part = slice(start, start + at_once)
-                crops = apply_crops(pixels, self.crops[part], self.centre.shape[-1])
-                views.append(apply_mixes(crops, self.mixes[part]) if self.mixes else crops.float())
-        return torch.cat(views)
+        return render([self], device, at_once)[0]
+
+
+def render(plans: Sequence[ViewPlan], device: torch.device, at_once: int) -> Tensor:
+    """[B, V, 3, S, S], from 0 to 255. View 0 is the centre crop. AugMix takes `at_once` views."""
+    centres = upload(torch.stack([plan.centre for plan in plans]), device)[:, None]
+    cropped = [
+        apply_crops(upload(plan.pixels, device), plan.crops, centres.shape[-1])
+        for plan in plans
+        if plan.pixels is not None
+    ]
+    if not cropped:
+        return centres.float()
+    views = torch.cat(cropped)
+    if mixes := [mix for plan in plans for mix in plan.mixes]:
+        parts = (slice(start, start + at_once) for start in range(0, len(mixes), at_once))
+        views = torch.cat([apply_mixes(views[part], mixes[part]) for part in parts])
+    return torch.cat([centres.float(), views.unflatten(0, (len(plans), -1)).float()], dim=1)
 
 
 @dataclass(frozen=True)
