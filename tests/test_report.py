@@ -16,7 +16,7 @@ from ctpt.results.folder import RunFolder
 from ctpt.results.published import FINE_GRAINED, figures
 from ctpt.results.tables import render
 from ctpt.results.uncertainty import ece_floor, ece_interval
-from ctpt.tuning.methods import Settings
+from ctpt.tuning.settings import Settings
 
 
 def write_run(name, accuracy=50.0, dataset="Caltech101", trainer="CTPT", seed=1, **changes):

@@ -13,7 +13,7 @@ from ctpt.classifier import Classifier, _raising
 from ctpt.errors import InputError
 from ctpt.model.prompts import Prompt, build_prompt
 from ctpt.pipeline import Pipeline
-from ctpt.tuning.methods import Settings
+from ctpt.tuning.settings import Settings
 
 _VALUES_AT_ONCE = 1 << 26  # of view features in memory: 256 MB
 

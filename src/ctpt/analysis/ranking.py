@@ -13,7 +13,7 @@ def rank_correlation(prompts: list[str], atfd: dict[str, list[float]]) -> Findin
 
     ranks = {title: rankdata(-np.array(values)) for title, values in atfd.items()}
     first, *others = ranks
-    figure, all_axes = panels(len(others), 5 if len(others) > 8 else 3, (2.7, 2.7))
+    figure, all_axes = panels(len(others), 5 if len(others) > 8 else 4, (2.7, 2.7))
     summary: list[Row] = []
     for axes, title in zip(all_axes, others, strict=True):
         rho = correlation(ranks[first], ranks[title])
@@ -23,9 +23,7 @@ def rank_correlation(prompts: list[str], atfd: dict[str, list[float]]) -> Findin
         axes.set_title(literal(f"{title}: {coefficient(rho)}"), fontsize=10)
         summary.append({"dataset": title, "against": first, "spearman": rho})
     mean = mean_known([row["spearman"] for row in summary])
-    figure.suptitle(
-        f"Spearman's rank correlation, {len(prompts)} prompts: mean {coefficient(mean)}"
-    )
+    figure.suptitle(f"{len(prompts)} prompts, mean Spearman {coefficient(mean)}", fontsize=10)
     rows = [
         {"dataset": title, "prompt": prompt, "atfd": value, "rank": float(rank)}
         for title in atfd

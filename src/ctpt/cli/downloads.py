@@ -76,7 +76,5 @@ def _on_terminal() -> bool:
 
 
 def _agrees() -> bool:
-    try:
-        return input("It is not there yet. Download it? [y/N] ").strip().lower() in ("y", "yes")
-    except EOFError:
-        return False
+    print("It is not there yet. Download it? [y/N] ", end="", flush=True)  # `input` uses stderr
+    return sys.stdin.readline().strip().lower() in ("y", "yes")

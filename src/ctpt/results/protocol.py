@@ -5,7 +5,8 @@ from typing import Any
 
 from ctpt.align.step import default_lr
 from ctpt.results.published import PROMPTS, figures
-from ctpt.tuning.methods import METHODS, Settings
+from ctpt.tuning.methods import METHODS
+from ctpt.tuning.settings import Settings
 
 _WHOLE_TEST = {"split": "test", "subsample_classes": "all"}
 _ALIGN = {"align.weight": 100, "align.keep": 0.1, "align.layer_from": 0, "align.layer_to": 3}

@@ -86,9 +86,10 @@ class Report:
             notes.append(f"† A part of the split ({sizes} images). Small samples inflate ECE.")
         if any(cell.get("ece_floor") is not None for cell in cells):
             notes.append("If calibrated: the ECE of a perfectly calibrated model at this size.")
-        if self.published:
+        quoted = {_published(cell, metric) for cell in cells for metric in self.metrics} - {"-"}
+        if quoted:
             notes.append("Published: the papers' figures for whole test sets, not measured here.")
-        if any("‡" in _published(cell, metric) for cell in cells for metric in self.metrics):
+        if any("‡" in text for text in quoted):
             notes.append(
                 "‡ The authors' Food101 names swap cheese plate and cheesecake, which costs up to "
                 "2 points of accuracy and moves ECE."
@@ -137,7 +138,8 @@ def _measured(cell: Cell, metric: str) -> str:
 def _published(cell: Cell, metric: str) -> str:
     if (value := cell.get(f"{metric}_published")) is None:
         return "-"
-    return f"{round(value, 2):g}" + "‡" * (cell["dataset"] == "Food101")
+    text = f"{value:.2f}".removesuffix("0" if value >= 10 else "")  # the digits that were printed
+    return text + "‡" * (cell["dataset"] == "Food101")
 
 
 def _interval(cell: Cell) -> str:
