@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -77,6 +78,15 @@ def python(*args, cwd=None, check=True, **env):
     done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, check=False)
     assert not check or done.returncode == 0, done.stdout + done.stderr
     return done
+
+
+def code_blocks(page, language):
+    return re.findall(f"```{language}\n(.*?)```", (REPO / page).read_text(), re.DOTALL)
+
+
+def commands(page):
+    """The shell commands of a page of the docs."""
+    return "".join(code_blocks(page, "bash")).replace("\\\n", "").splitlines()
 
 
 def shared(*parts):

@@ -5,6 +5,7 @@
 
 import json
 import re
+import shlex
 import shutil
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from safetensors.torch import load_file
 
 from ctpt import Classifier, ece
 from ctpt.engine.config import build_config, read_options
-from support import CLASSES, REPO, peer, python, read_predictions, read_results, shared
+from support import CLASSES, REPO, commands, peer, python, read_predictions, read_results, shared
 
 LINE = "import ctpt.trainers\n"
 COOP_YAML = "configs/trainers/CoOp/rn50.yaml"  # it has a test batch of 100
@@ -140,17 +141,26 @@ TRAINER_REGISTRY.register(TPT)
     assert "already registered" in with_dassl("-c", program, check=False).stderr
 
 
-def test_the_evaluator_gives_a_forks_own_trainer_an_ece(root, vit):
-    """CoOp's ZeroshotCLIP, untouched, finds the tiny model where it would download RN50."""
-    checkout, model = fork("CoOp", "last"), Path("tiny.pt").resolve()
+def test_the_docs_commands_and_the_evaluator_on_a_forks_own_trainer(root, vit):
+    """CoOp's ZeroshotCLIP, untouched, and we both find the tiny model in the place of RN50."""
+    checkout, model = fork("CoOp", "last"), str(Path("tiny.pt").resolve())
     torch.save(vit.state_dict(), model)
-    launch = f"import clip.clip, runpy; clip.clip._download = lambda *_: {str(model)!r}; "
-    launch += "import clip.model; clip.model.convert_weights = id; "
-    launch += "runpy.run_path('train.py', run_name='__main__')"
-    flags = ["--root", root, "--dataset-config-file", "configs/datasets/eurosat.yaml"]
-    flags += ["--config-file", COOP_YAML, "--trainer", "ZeroshotCLIP", "--eval-only"]
-    options = ["TEST.EVALUATOR", "Calibration", "INPUT.SIZE", (32, 32), "DATALOADER.NUM_WORKERS", 0]
-    output = with_dassl("-c", launch, *flags, *options, cwd=checkout).stdout
+    launch = f"""
+import pathlib, runpy, sys, clip.clip, clip.model, ctpt.model.weights
+clip.clip._download = lambda *_: {model!r}
+ctpt.model.weights.fetch = lambda _: pathlib.Path({model!r})
+clip.model.convert_weights = id
+sys.argv.pop(0)
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+    outputs = []
+    for command in commands("docs/forks.md"):
+        arguments = shlex.split(command.replace("$DATA", str(root)))[1:]
+        if "Calibration" in arguments:
+            arguments += ["INPUT.SIZE", (32, 32), "DATALOADER.NUM_WORKERS", 0]
+        outputs.append(with_dassl("-c", launch, *arguments, cwd=checkout).stdout)
+    _, parsed, output = outputs
+    assert f"* ece: {read_results(checkout / 'output/ctpt/seed1')['ece']:.2f}% +-" in parsed
 
     rows = json.loads((root / "eurosat" / "split_zhou_EuroSAT.json").read_text())["test"]
     ours = Classifier(CLASSES, vit, "zeroshot", "a centered satellite photo of {}.")

@@ -86,28 +86,40 @@ def test_rows_that_a_power_cut_left_blank_are_redone(cli, run_args, answered):
 
 
 def test_twenty_five_kills_at_random_moments(cli, run_args, root):
-    """Each run is forked from one process that has done the slow imports."""
+    """Each attempt has one to three ranks, forked from a process that has done the slow imports."""
     write_benchmark(root, counts=(0, 0, 60))
     cli(*run_args, "--output-dir", WHOLE)
     program = """
-import os, pathlib, random, signal, sys, time
+import os, pathlib, random, signal, socket, sys, time
 import ctpt.cli.experiment, ctpt.results.reliability, torch._dynamo
+from ctpt.results.folder import RunFolder
 ctpt.model.hardware.Hardware.views_per_pass = lambda *_: 6  # an image at a time
-lines, rng = pathlib.Path("out/predictions.jsonl"), random.Random(0)
-count = lambda: lines.read_bytes().count(b"\\n") if lines.exists() else 0
+folder, rng = RunFolder(pathlib.Path("out")), random.Random(0)
+count = lambda: len(folder.done()) if folder.settings_path.exists() else 0
+
+def start(rank, ranks, port):
+    if child := os.fork():
+        return child
+    os.environ.update(RANK=str(rank), WORLD_SIZE=str(ranks), GLOO_SOCKET_IFNAME="lo")
+    os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
+    os._exit(ctpt.cli.main(sys.argv[1:]))
+
 for kill in range(25):
-    before = count()
-    if (child := os.fork()) == 0:
-        os._exit(ctpt.cli.main(sys.argv[1:]))
-    target = 0 if kill % 5 == 0 else min(300, before + rng.randint(1, 20))
-    deadline = time.time() + 60
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    before, ranks = count(), 1 if kill < 10 else rng.randint(1, 3)
+    children = [start(rank, ranks, port) for rank in range(ranks)]
+    target = 0 if kill % 5 == 0 else before + rng.randint(1, 8)
+    deadline = time.time() + 30
     while count() < target and time.time() < deadline:
-        time.sleep(0.001)
-    time.sleep(rng.uniform(0, 0.02 if target else 0.3))
-    os.kill(child, signal.SIGKILL)
-    print("kill", os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), before, count(), flush=True)
+        time.sleep(0.002)
+    time.sleep(rng.uniform(0, 0.02 if target else 0.2))
+    for child in children:
+        os.kill(child, signal.SIGKILL)
+    statuses = [os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) for child in children]
+    print("kill", min(statuses), before, count(), flush=True)
 """
-    output = python("-c", program, *run_args).stdout.splitlines()
+    output = python("-c", program, *run_args, OMP_NUM_THREADS=1).stdout.splitlines()
     kills = [[int(x) for x in line.split()[1:]] for line in output if line.startswith("kill")]
     assert [status for status, _, _ in kills] == [-signal.SIGKILL] * 25
     assert all(before <= after for _, before, after in kills)

@@ -52,7 +52,7 @@ def test_a_run_saves_what_the_classifier_answers(cli, run_args, vit, tmp_path, t
 
 
 def test_options_reach_the_method(cli, run_args, tmp_path):
-    options = {"LAMBDA": 20, "LR": "1e-3", "STEPS": 2, "KEEP": 1, "AUGMIX": False}
+    options = {"LAMBDA": 20, "LR": "1e-3", "STEPS": 2, "KEEP": 1, "AUGMIX": "false"}
     options["PROMPT"] = "['a photo of a', 'some {} here']"
     pairs = [word for key, value in options.items() for word in (f"TRAINER.CTPT.{key}", value)]
     (tmp_path / "mine.yaml").write_text("TRAINER:\n  CTPT:\n    LAMBDA: 5.0\n")

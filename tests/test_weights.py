@@ -122,6 +122,23 @@ def test_a_weights_file_runs_no_code(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+class Eager(torch.nn.Module):
+    @torch.jit.export
+    def __getstate__(self) -> bool:
+        return self.training
+
+    @torch.jit.export
+    def __setstate__(self, state: bool) -> None:
+        self.training = state
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_torchscript_archive_that_runs_code_on_loading_is_refused():
+    torch.jit.script(Eager()).save("eager.pt")
+    with pytest.raises(CtptError, match="would run code"):
+        load_model("eager.pt")
+
+
 def test_weights_of_an_edited_architecture_are_refused(vit, tmp_path):
     torch.save({**vit.state_dict(), "visual.VPT": torch.zeros(2, 128)}, tmp_path / "maple.pt")
     with pytest.raises(CtptError, match=r"visual\.VPT"):

@@ -42,13 +42,13 @@ def build_config(options: Mapping[str, Any]) -> CfgNode:
 
 
 def _like(default: Any, value: Any) -> Any:
-    """Spare users two refusals of yacs: `1` for a float, and `2024` for a string."""
+    """Spare users three traps of yacs: `1` for a float, `2024` for a string, and `false`."""
     if isinstance(default, str) and not isinstance(value, list | dict):
         return repr(str(value))
     if isinstance(default, float):
         with suppress(TypeError, ValueError):
             return float(value)
-    return value
+    return value.title() if value in ("true", "false") else value
 
 
 def _nearest(key: str, known: Mapping[str, Any]) -> str:

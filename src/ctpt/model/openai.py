@@ -54,4 +54,6 @@ def stock_model(state: dict[str, Tensor], source: object) -> Any:
         raise InputError(
             f"{source} does not hold a CLIP model in OpenAI's format: {cause[:300]}"
         ) from None
+    for block in model.transformer.resblocks:  # the one tensor that the weights do not supply
+        block.attn_mask = model.build_attention_mask()
     return model

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import pickle
 import sys
 import warnings
 import zipfile
@@ -17,10 +16,12 @@ from torch import Tensor, nn
 
 from ctpt.errors import InputError, MissingError
 from ctpt.files import file_digest
-from ctpt.model.backbones import Backbone, find_backbone
+from ctpt.model.backbones import BACKBONES, Backbone, find_backbone
 from ctpt.model.openai import stock_model
+from ctpt.model.unpickle import load_inert
 
 HUB_FILE = "open_clip_model.safetensors"
+_OPENAIS_FILES = {backbone.sha256 for backbone in BACKBONES.values()}
 
 BackboneSource = str | os.PathLike[str] | nn.Module
 
@@ -82,19 +83,22 @@ def read_weights(path: Path) -> dict[str, Tensor]:
     try:
         if path.suffix == ".safetensors":
             return load_file(path)
-        if _is_torchscript(path):
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", ".*deprecated")  # OpenAI's files need it
-                return torch.jit.load(path, map_location="cpu").state_dict()
-        return torch.load(path, map_location="cpu", weights_only=True)
-    except (EOFError, LookupError, RuntimeError, SafetensorError, pickle.UnpicklingError) as error:
-        raise InputError(
-            f"{path} is damaged, or holds something other than tensors ({type(error).__name__})."
-        ) from None
+        if not (code := _torchscript_code(path)):
+            return load_inert(path)
+        # Loading a TorchScript module runs one method of it, if it has that method.
+        if b"__setstate__" in code and file_digest(path) not in _OPENAIS_FILES:
+            raise InputError(f"{path} would run code as it loads. Save its state_dict() instead.")
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*deprecated")  # OpenAI's files need it
+            return torch.jit.load(path, map_location="cpu").state_dict()
+    except (RuntimeError, SafetensorError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} is damaged ({type(error).__name__}).") from None
 
 
-def _is_torchscript(path: Path) -> bool:
+def _torchscript_code(path: Path) -> bytes:
+    """The source in a TorchScript archive. Any other file has none."""
     if not zipfile.is_zipfile(path):
-        return False
+        return b""
     with zipfile.ZipFile(path) as archive:
-        return any(name.endswith("/constants.pkl") for name in archive.namelist())
+        entries = (entry for entry in archive.infolist() if "/code/" in entry.filename.lower())
+        return b"".join(map(archive.read, entries))

@@ -1,0 +1,82 @@
+"""What the benchmarks share: clocks, memory, made-up weights and a data root."""
+
+import json
+import multiprocessing
+import resource
+import subprocess
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import torch
+from safetensors.torch import save_file
+
+from ctpt.model.openai import module
+
+REPO = Path(__file__).resolve().parents[1]
+sys.path.append(str(REPO / "tests"))  # the literal implementations
+
+SHAPES = {
+    "RN50": (1024, 224, (3, 4, 6, 3), 64, None, 77, 49408, 512, 8, 12),
+    "ViT-B/16": (512, 224, 12, 768, 16, 77, 49408, 512, 8, 12),
+    "tiny": (64, 16, 1, 64, 8, 77, 49408, 64, 1, 2),
+}
+
+
+def seconds(action, *args, **kwargs):
+    """The wall time of one call, including the work that it queues on a GPU."""
+    start = time.perf_counter()
+    action(*args, **kwargs)
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter() - start
+
+
+def fastest(action, repeats):
+    """Seconds, after a call to warm up."""
+    action()
+    return min(seconds(action) for _ in range(repeats))
+
+
+def peak_gigabytes():
+    """Of this process: on the GPU if it used one."""
+    if torch.cuda.is_initialized():
+        return torch.cuda.max_memory_allocated() / 1e9
+    if sys.platform == "linux":  # where getrusage would include the parent's peak
+        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
+
+
+def in_new_process(function, *args):
+    """`function(*args)`, with a peak memory of its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *args).result()
+
+
+def train_py(*args):
+    """Run `train.py` as a user would."""
+    command = [sys.executable, REPO / "train.py", *args]
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(done.stderr)
+
+
+def random_weights(name, folder):
+    """A file of seeded weights in the shapes of the backbone `name`."""
+    torch.manual_seed(0)
+    path = folder / f"random-{name.replace('/', '')}.safetensors"
+    save_file(module("model").CLIP(*SHAPES[name]).state_dict(), path)
+    return str(path)
+
+
+def write_root(root, classes, paths):
+    """A data root whose `cars` has these classes and test images. Returns `train.py`'s flags."""
+    rows = [
+        [str(path), i % len(classes), classes[i % len(classes)]] for i, path in enumerate(paths)
+    ]
+    train = [[str(paths[i % len(paths)]), i, name] for i, name in enumerate(classes)]
+    (root / "stanford_cars").mkdir(parents=True, exist_ok=True)
+    content = json.dumps({"train": train, "val": rows[:1], "test": rows})
+    (root / "stanford_cars" / "split_zhou_StanfordCars.json").write_text(content)
+    return ["--root", root, "--dataset", "cars"]

@@ -1,0 +1,61 @@
+"""Time and memory at ten times the usual size, on a tiny model: python benchmarks/growth.py"""
+
+import tempfile
+from contextlib import redirect_stderr, redirect_stdout
+from io import StringIO
+from itertools import cycle, islice, product
+from pathlib import Path
+
+import torch
+from open_clip import IMAGENET_CLASSNAMES
+from PIL import Image
+from tabulate import tabulate
+
+from common import fastest, in_new_process, peak_gigabytes, random_weights, seconds, write_root
+from ctpt import Classifier, cli
+
+
+def many_classes(weights, number):
+    kinds = ["red", "old", "small", "wet", "toy", "wild", "blue", "tall", "new", "dark"]
+    names = [f"{kind} {name}" for kind, name in islice(product(kinds, IMAGENET_CLASSNAMES), number)]
+    before = peak_gigabytes()
+    classifier, features = Classifier(names, weights), torch.randn(4, 64, 64)
+    time = fastest(lambda: classifier.log_probs(features), 3) / len(features)
+    tokens = len(classifier._pipeline.tuners[0].encoder.trie)
+    grown = peak_gigabytes() - before
+    return {
+        "classes": number,
+        "tokens": tokens,
+        "µs a token": 1e6 * time / tokens,
+        "added GB": grown,
+    }
+
+
+def many_images(arguments, number):
+    with redirect_stdout(StringIO()), redirect_stderr(StringIO()):
+        time = seconds(cli.main, ["run", *map(str, arguments)])
+    assert (arguments[-1] / "results.json").exists()
+    return {"images": number, "µs an image": 1e6 * time / number, "peak GB": peak_gigabytes()}
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        weights = random_weights("tiny", scratch)
+        rows = [in_new_process(many_classes, weights, number) for number in (1_000, 10_000)]
+        print(tabulate(rows, "keys", "github", ".2f", intfmt=","), end="\n\n", flush=True)
+
+        files, rows = [scratch / f"{i}.bmp" for i in range(100)], []
+        for shade, file in enumerate(files):
+            Image.new("RGB", (16, 16), (shade, 99, 0)).save(file)
+        for number in (50_000, 500_000):
+            paths = list(islice(cycle(files), number))
+            arguments = write_root(scratch / "root", IMAGENET_CLASSNAMES[:10], paths)
+            arguments += ["--trainer", "ZeroShot", "--backbone", weights]
+            arguments += ["--output-dir", scratch / str(number)]
+            rows.append(in_new_process(many_images, arguments, number))
+        print(tabulate(rows, "keys", "github", ".2f", intfmt=","))
+
+
+if __name__ == "__main__":
+    main()
