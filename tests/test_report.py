@@ -76,6 +76,12 @@ def test_other_settings_are_never_averaged(cells, change):
     assert found[0]["method"] != found[1]["method"]
 
 
+def test_a_combined_method_has_its_defaults_too(cells):
+    for dataset in ("ImageNet", "ImageNetA"):
+        write_run(dataset, dataset=dataset, trainer="ctpt+ecots")
+    assert [cell["method"] for cell in cells()] == ["RN50 ctpt+ecots"] * 3
+
+
 def test_sampled_runs_are_marked_and_gaps_get_no_average(cli, cells):
     for seed in (1, 2):
         write_run(f"a{seed}", seed=seed, limit=100, images_hash=str(seed))

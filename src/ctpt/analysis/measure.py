@@ -86,7 +86,8 @@ def measure(subject: Subject, needs: Needs, model: dict[str, Any]) -> Measured:
     measured = Measured(subject, {t: Outcome(lab.settings_of(t).lam) for t in needs.trials})
     scored = dict.fromkeys([*needs.scores, *needs.log_probs])
     labels, done = measured.labels, 0
-    for views in lab.chunks([path for path, _ in subject.split.samples], subject.as_stored):
+    paths = [path for path, _ in subject.split.samples]
+    for views in lab.chunks(paths if scored else paths[:1], subject.as_stored):
         for trial in tqdm(scored, subject.title, leave=False, unit="trial"):
             outcome = measured.outcomes[trial]
             log_probs, dispersions = lab.answer(trial, views)

@@ -1,11 +1,12 @@
 """A run's settings against the paper's: where they depart, and which published row they match."""
 
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
 from ctpt.align.step import default_lr
+from ctpt.errors import InputError
 from ctpt.results.published import PROMPTS, figures
-from ctpt.tuning.methods import METHODS
 from ctpt.tuning.settings import Settings
 
 _WHOLE_TEST = {"split": "test", "subsample_classes": "all"}
@@ -14,12 +15,12 @@ _ALIGN = {"align.weight": 100, "align.keep": 0.1, "align.layer_from": 0, "align.
 
 def usual_settings(settings: dict[str, Any]) -> dict[str, Any]:
     """The values that this run's method has on this run's data set, if no option is given."""
-    dataset, method = settings["dataset"], settings.get("method")
+    dataset, method = settings["dataset"], settings.get("method", "")
     usual = _WHOLE_TEST | {"prompt": PROMPTS["photo"]}
     if "align.weight" in settings:
         tuning = Settings.resolve(lr=default_lr(dataset), augmix=False, dataset=dataset)
         return asdict(tuning) | _ALIGN | usual
-    if method in METHODS:
+    with suppress(InputError):  # not a per-image method, or none that we know
         return asdict(Settings.resolve(method, dataset=dataset)) | usual
     return usual if "checkpoint" in settings else usual | {"trained_on": dataset}
 

@@ -16,17 +16,20 @@ from ctpt.results.scores import Scores
 
 def save_reliability(path: Path, scores: Scores, title: str) -> None:
     """Write the PNG `path`, and a PDF beside it."""
-    figure = Figure(figsize=(4, 4))  # fixed margins: a layout engine would double the time
-    figure.subplots_adjust(0.15, 0.13, 0.96, 0.89)
-    draw_reliability(figure.subplots(), scores, title)
+    figure = Figure(figsize=(4, 4.7))  # fixed margins: a layout engine would double the time
+    figure.subplots_adjust(0.15, 0.2, 0.96, 0.87)
+    draw_reliability(axes := figure.subplots(), scores, title)
+    figure.legend(*axes.get_legend_handles_labels(), loc="lower center", ncols=2, fontsize=8)
     save_figure(figure, path.with_suffix(""))
 
 
 def side_by_side(runs: Sequence[tuple[str, Scores]]) -> Figure:
     """A diagram for each title and its scores."""
-    figure, all_axes = panels(len(runs), 3 if len(runs) % 3 == 0 else 4, (3.4, 3.5))
+    figure, all_axes = panels(len(runs), 3 if len(runs) % 3 == 0 else 4, (3.4, 3.8))
     for axes, (title, scores) in zip(all_axes, runs, strict=True):
         draw_reliability(axes, scores, title)
+    entries, columns = all_axes[0].get_legend_handles_labels(), 4 if len(runs) > 1 else 2
+    figure.legend(*entries, loc="outside lower center", ncols=columns, fontsize=8)
     return figure
 
 
@@ -54,6 +57,5 @@ def draw_reliability(axes: Axes, scores: Scores, title: str) -> None:
     axes.plot(centres, bins.share, ".", color="black", label="Share of images")
     axes.plot([0, 1], [0, 1], "--", color="grey", linewidth=1)
     axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="Confidence", ylabel="Accuracy")
-    axes.set_title(literal(textwrap.fill(title, 42)), fontsize=10)
-    heading = f"Accuracy {correct.mean():.1%}, ECE {ece(confidence, correct):.2%}"
-    axes.legend(title=heading, loc="upper left", fontsize=8, title_fontsize=8)
+    figures = f"Accuracy {correct.mean():.1%}, ECE {ece(confidence, correct):.2%}"
+    axes.set_title(f"{literal(textwrap.fill(title, 40))}\n{figures}", fontsize=10)
