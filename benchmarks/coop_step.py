@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 import torch
+from clip.model import build_model
 from open_clip import IMAGENET_CLASSNAMES
 
 from ctpt.model.clip import Clip
@@ -61,7 +62,7 @@ def main():
     print(f"ctpt:    {ours:6.2f} s a step, peak memory {peak_gigabytes():.2f} GB")
 
     some, pixels = classes[: args.literal_classes], clip.normalise(views[:, 0])
-    literal = LiteralCoOp(stock.float().eval(), some, model.learner.ctx.detach())
+    literal = LiteralCoOp(build_model(stock.state_dict()).float(), some, model.learner.ctx.detach())
     features = literal.image_features(pixels)
     images = fastest(lambda: literal.image_features(pixels), args.repeats)
     text = fastest(lambda: literal.train_step(features, labels), args.repeats)
