@@ -58,4 +58,4 @@ def draw_reliability(axes: Axes, scores: Scores, title: str) -> None:
     axes.plot([0, 1], [0, 1], "--", color="grey", linewidth=1)
     axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="Confidence", ylabel="Accuracy")
     figures = f"Accuracy {correct.mean():.1%}, ECE {ece(confidence, correct):.2%}"
-    axes.set_title(f"{literal(textwrap.fill(title, 40))}\n{figures}", fontsize=10)
+    axes.set_title(f"{literal(textwrap.fill(title, 36))}\n{figures}", fontsize=10)
