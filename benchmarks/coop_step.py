@@ -7,15 +7,12 @@ timed whole. Its text pass is timed on some of the classes and scaled, as each c
 """
 
 import argparse
-import resource
-import sys
-import time
-from pathlib import Path
 
 import torch
 from clip.model import build_model
 from open_clip import IMAGENET_CLASSNAMES
 
+from common import fastest, peak_gigabytes
 from ctpt.model.clip import Clip
 from ctpt.model.hardware import Hardware
 from ctpt.model.prompted import coop
@@ -23,24 +20,7 @@ from ctpt.model.prompts import Layout
 from ctpt.model.weights import load_model
 from ctpt.training.batches import Batch
 from ctpt.training.loop import Objective, step
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from literal_coop import LiteralCoOp
-
-
-def fastest(action, repeats):
-    """Seconds, after a call to warm up."""
-    times = []
-    for _ in range(1 + repeats):
-        start = time.perf_counter()
-        action()
-        times.append(time.perf_counter() - start)
-    return min(times[1:])
-
-
-def peak_gigabytes():
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
 
 
 def main():

@@ -193,16 +193,31 @@ def test_a_folder_of_class_folders(tmp_path, inner):
     for path in [*paths, tmp_path / ".ipynb_checkpoints/x.jpg", paths[0].with_name("Thumbs.db")]:
         touch(path)
     if inner:
+        touch(tmp_path / "annotations" / "notes.txt")
         touch(tmp_path / "train" / "cat" / "d.jpg")
     split = load("Folder", tmp_path)
     assert split.classes == ["cat", "é dog"]
     assert split.samples == list(zip(map(str, paths), [0, 0, 1], strict=True))
 
 
-def test_a_folder_one_level_too_high_is_refused(tmp_path):
-    for name in ("photos/cat/a.jpg", "photos/dog/b.jpg"):
+def test_train_may_be_a_class(tmp_path):
+    for name in ("train/a.jpg", "bus/b.jpg"):
         touch(tmp_path / name)
-    with pytest.raises(CtptError, match=r"two class folders.*holds photos/"):
+    assert load("Folder", tmp_path).classes == ["bus", "train"]
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (["photos/cat/a.jpg", "photos/dog/b.jpg"], "two class folders.*holds photos/"),
+        (["images/cat/a.jpg", "images/dog/b.jpg", "labels/a.txt"], "labels/ has none"),
+        (["train/Sea_Lion/a.jpg", "test/sea lion/b.jpg"], "'Sea_Lion' and 'sea lion'"),
+    ],
+)
+def test_a_folder_that_would_give_a_wrong_number_is_refused(tmp_path, files, message):
+    for name in files:
+        touch(tmp_path / name)
+    with pytest.raises(CtptError, match=message):
         load("Folder", tmp_path)
 
 
@@ -224,7 +239,7 @@ def test_a_csv_file_as_people_save_it(tmp_path, text):
     assert split.samples == [(str(paths[0]), 1), (str(paths[1]), 0)]
 
 
-@pytest.mark.parametrize("row", ["b.jpg", "b.jpg,", "b.jpg,dog,big"])
+@pytest.mark.parametrize("row", ["b.jpg", "b.jpg,", "b.jpg,dog,big", 'b.jpg,"dog\nc.jpg,cat'])
 def test_a_bad_csv_row_is_named(tmp_path, row):
     (tmp_path / "labels.csv").write_text(f"a.jpg,cat\n\n{row}\n")
     with pytest.raises(CtptError, match=r"labels\.csv, line 3"):

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 import torch
+from ctpt.datasets import DEMO
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from ctpt import Classifier
-from ctpt.datasets import DEMO
 from ctpt.model.hardware import Hardware
 from ctpt.tuning.methods import METHODS
 from ctpt.views.crops import crop_together

@@ -55,6 +55,7 @@ def test_extend_cfg_is_idempotent_and_keeps_values():
     cfg = CfgNode({"TRAINER": {"COOP": {"N_CTX": 4}}})
     ctpt.extend_cfg(cfg)
     cfg.merge_from_list(["TRAINER.CTPT.LAMBDA", "20"])
+    cfg.merge_from_list(["TRAINER.CTPT.ALIGN.WEIGHT", "0", "TRAINER.CTPT.SWAP.DECAY", "1"])
     before = cfg.clone()
     ctpt.extend_cfg(cfg)
     assert cfg == before

@@ -85,6 +85,8 @@ def test_image_features_equal_stock_clips(model):
         ("a photo of a {}.", "a photo of a {}."),
         ("a {}, a type of pet", "a {}, a type of pet."),
         ('the word "{}"!', 'the word "{}"!'),
+        ("a {class} up close", "a {} up close."),
+        ("a_[CLS]_up_close", "a {} up close."),
         ("many {}s", "many {}s."),
         ("{}", "{}."),
     ],
@@ -105,11 +107,12 @@ def test_an_ensemble_averages_the_logits_of_separately_tuned_prompts(vit):
     assert_close(ours, torch.stack(each).mean(0).log_softmax(-1), atol=2e-3, rtol=0)
 
 
-def test_an_ensemble_too_large_to_keep_its_graphs_gives_the_same_answers(vit, monkeypatch):
+@pytest.mark.parametrize("prompt", [PROMPTS[0], PROMPTS])
+def test_too_little_memory_for_the_graphs_gives_the_same_answers(vit, prompt, monkeypatch):
     features = random_features(0, 3, 20)
-    expected = Classifier(CLASSES, vit, prompt=PROMPTS).log_probs(features)
+    expected = Classifier(CLASSES, vit, prompt=prompt).log_probs(features)
     monkeypatch.setattr(Hardware, "graph_bytes", lambda _: 1)
-    ours = Classifier(CLASSES, vit, prompt=PROMPTS).log_probs(features)
+    ours = Classifier(CLASSES, vit, prompt=prompt).log_probs(features)
     assert_close(ours, expected, atol=1e-3, rtol=0)
 
 

@@ -16,7 +16,7 @@ import pytest
 from ctpt import Classifier
 from ctpt.results.folder import RunFolder, sole_writer
 from ctpt.results.journal import Journal
-from support import REPO, python, read_predictions, read_results, write_benchmark
+from support import REPO, python, read_predictions, read_results, save_picture, write_benchmark
 
 OUT, WHOLE = Path("out"), Path("whole")
 
@@ -205,6 +205,12 @@ def test_a_run_that_lost_a_file_is_not_overwritten(cli, run_args, lost):
     before = (OUT / "predictions.jsonl").read_bytes(), read_results(OUT)
     assert "Choose another --output-dir" in cli(*run_args, status=1).err
     assert ((OUT / "predictions.jsonl").read_bytes(), read_results(OUT)) == before
+
+
+def test_other_pixels_under_the_same_names_are_refused(cli, run_args, root):
+    cli(*run_args)
+    path = save_picture(root / "eurosat" / "2750" / "c3" / "test_1.jpg", seed=999)
+    assert f"other images ({path} differs)" in cli(*run_args, status=1).err
 
 
 def test_a_second_writer_is_refused(cli, run_args):

@@ -13,8 +13,8 @@ import torch
 from PIL import Image
 from torch.testing import assert_close
 
-from ctpt import Classifier, ece
-from ctpt.cli.experiment import CONFIGS
+from ctpt import Classifier, CtptError, ece
+from ctpt.cli.experiment import CONFIGS, configure
 from ctpt.engine.config import build_config, read_options
 from ctpt.engine.data import SOURCES
 from ctpt.model.backbones import BACKBONES
@@ -22,6 +22,22 @@ from ctpt.tuning.settings import Settings
 from support import CLASSES, REPO, picture, read_predictions, read_results, save_picture
 
 METRICS = ["ece", "adaptive_ece", "mce", "nll", "brier", "confidence_wrong", "atfd", "accuracy"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "method"),
+    [
+        *((["--trainer", name], name.lower()) for name in ("Static", "OTPT", "ATPT", "SaLS")),
+        *((["--trainer", name], name.lower()) for name in ("CoTS", "ECoTS", "ZERO")),
+        (["TRAINER.CTPT.METHOD", "ctpt+ecots"], "ctpt+ecots"),
+    ],
+)
+def test_each_later_method_is_a_trainer(cli, run_args, vit, arguments, method):
+    cli(*run_args, *arguments, "--config-file", "rn50", "DATASET.LIMIT", 1)
+    (line,) = read_predictions(Path("out"))
+    (expected,) = Classifier(CLASSES, vit, method, views=6).predict(line["path"])
+    assert line["confidence"] == pytest.approx(expected.confidence)
+    assert read_results(Path("out"))["settings"]["method"] == method
 
 
 @pytest.mark.parametrize("trainer", ["ZeroShot", "TPT", "CTPT"])
@@ -85,6 +101,12 @@ def test_every_shipped_config_loads():
         assert {cfg.MODEL.BACKBONE.NAME for cfg in own} == set(BACKBONES)
 
 
+def test_a_repeated_yaml_key_is_refused(tmp_path):
+    (tmp_path / "a.yaml").write_text("TRAINER:\n  CTPT:\n    LAMBDA: 5\nTRAINER:\n  NAME: CTPT\n")
+    with pytest.raises(CtptError, match="TRAINER is given twice"):
+        read_options(tmp_path / "a.yaml")
+
+
 def test_yaml_from_windows_reads_as_clean_yaml(tmp_path):
     (tmp_path / "a.yaml").write_bytes(
         "\ufeffDATASET: \r\n\r\n  LIMIT: 5  \r\nTRAINER:\r\n".encode()
@@ -104,6 +126,16 @@ def test_yaml_from_windows_reads_as_clean_yaml(tmp_path):
         (["LAMBDA", 20], "Did you mean 'TRAINER.CTPT.LAMBDA'?"),
         (["DATASET.LIMT", 20], "Did you mean 'DATASET.LIMIT'?"),
         (["DATASET.LIMIT", "ten"], "DATASET.LIMIT needs a value like -1, got 'ten'"),
+        (["SEED", "None"], "SEED needs a value like -1"),
+        (["TRAINER.CTPT.PROMPT", "[a photo of a, some]"], "Quote each"),
+        (["TRAINER.CTPT.PROMPT", "a {name} here"], "Mark the name's place with {}"),
+        (["--config-file", "configs/mine/rn50.yaml"], "No such file: configs/mine/rn50.yaml"),
+        (["--config-file", "configs/trainers/CoOp/rn50.yaml"], "No such file"),
+        (["MODEL.INIT_WEIGHTS", "absent.pt"], "absent.pt"),
+        (["--resume", "elsewhere"], "--output-dir"),
+        (["--dataset", "root/eurosat/2750", "--output-dir", "root/eurosat/2750/x"], "a class of"),
+        (["--load-epoch", 3], "--model-dir"),
+        (["--trainer", "CoOpCTPT", "TRAINER.CTPT.PROMPT", "some"], "CTX_INIT"),
         (["DATASET.LIMIT", 0], "has no images"),
         (["DATASET.LIMIT"], "KEY VALUE pairs"),
         (["DATASET.SUBSAMPLE_CLASSES", "bas"], "Did you mean 'base'?"),
@@ -126,6 +158,14 @@ def test_runs_with_other_options_get_folders_of_their_own(cli, weights):
     found = {str(path.parent) for path in Path("output").rglob("results.json")}
     runs = ["tiny.safetensors/seed0", "tiny.safetensors,limit=4/seed0", "tiny.safetensors/seed2"]
     assert found == {f"output/demo/ZeroShot/{run}" for run in runs}
+
+
+def test_a_trainer_without_a_config_file_gets_its_own_recipe():
+    options = {"TRAINER.NAME": "CoOpCTPT", "MODEL.BACKBONE.NAME": "RN50"}
+    cfg = configure("demo", None, options, "")
+    assert cfg == configure("demo", "rn50", options, "")
+    assert (cfg.OPTIM.NAME, cfg.OPTIM.LR) == ("sgd", 0.002)
+    assert configure("demo", None, options, "", "runs/a").OUTPUT_DIR.endswith(",from=runs_a/seed0")
 
 
 def test_shipped_configs_are_found_from_any_folder(cli, run_args, tmp_path):

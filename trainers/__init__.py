@@ -7,17 +7,25 @@ from .coop_ctpt import CoOpCTPT
 from .ctpt import CTPT
 from .maple_ctpt import MaPLeCTPT
 from .promptalign_ctpt import PromptAlignCTPT
+from .successors import ATPT, OTPT, ZERO, CoTS, ECoTS, SaLS, Static
 from .swapprompt import SwapPrompt
 from .tpt import TPT
 from .zeroshot import ZeroShot
 
 __all__ = [
+    "ATPT",
     "CTPT",
+    "OTPT",
     "TPT",
+    "ZERO",
     "CoCoOpCTPT",
     "CoOpCTPT",
+    "CoTS",
+    "ECoTS",
     "MaPLeCTPT",
     "PromptAlignCTPT",
+    "SaLS",
+    "Static",
     "SwapPrompt",
     "ZeroShot",
 ]

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
@@ -10,6 +11,7 @@ from tqdm import tqdm
 from ctpt import ranks
 from ctpt.classifier import Prediction
 from ctpt.errors import ImageError, InputError
+from ctpt.files import file_digest
 from ctpt.results.finished import finish
 from ctpt.results.folder import RunFolder, sole_writer
 from ctpt.results.journal import Journal
@@ -36,7 +38,7 @@ def evaluate(
 
     An unreadable image stops a `strict` run. Otherwise the results list it under `unreadable`.
     """
-    done, sharded = ranks.on_first(lambda: (folder.done(), bool(folder.shards())))
+    done, sharded = ranks.on_first(lambda: (_done(folder, split), bool(folder.shards())))
     if done and ranks.rank() == 0:
         folder.log(f"Resuming: {len(done):,} of {len(split.samples):,} images are done")
     todo = [index for index in range(len(split.samples)) if index not in done]
@@ -48,6 +50,18 @@ def evaluate(
         failures = _answer(journal, split, share, predict, strict)
     unreadable = [message for messages in ranks.gather(failures) for message in messages]
     return ranks.on_first(lambda: _close(folder, split, {**details, "unreadable": unreadable}))
+
+
+def _done(folder: RunFolder, split: Split) -> set[int]:
+    """The images that have an answer. Equal names do not prove that they are the same images."""
+    for record in folder.records():
+        if record["image_hash"] != _image_hash(path := split.samples[record["index"]].path):
+            raise folder.taken(f"a run on other images ({path} differs)")
+    return folder.done()
+
+
+def _image_hash(path: str) -> str:
+    return file_digest(Path(path))[:16]
 
 
 def _answer(
@@ -65,7 +79,7 @@ def _answer(
                 path, label = split.samples[index]
                 record = {"index": index, "path": path, "label": label, "prediction": answer.index}
                 record |= {"confidence": answer.confidence, "atfd": answer.atfd}
-                out.append(record, answer.log_probs.numpy())
+                out.append(record | {"image_hash": _image_hash(path)}, answer.log_probs.numpy())
                 progress.note(record)
             progress.update()
     return failures

@@ -1,5 +1,6 @@
 """Planned views -> view features -> log-probabilities, on one device at one precision."""
 
+import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -83,7 +84,8 @@ class Pipeline:
     def answer(self, features: Tensor, meta_input: Tensor | None = None) -> Answers:
         """The answers for view features [B, V, D]. A meta-net reads view 0, or `meta_input`."""
         inputs = (features, features[:, 0] if meta_input is None else meta_input)
-        chunks = zip(*(x.split(self._contexts_per_pass) for x in inputs), strict=True)
+        passes = math.ceil(len(features) / self._contexts_per_pass)  # even ones share a graph
+        chunks = zip(*(x.tensor_split(passes) for x in inputs), strict=True)
         parts = [self._answer(*chunk) for chunk in chunks]
         return Answers(*(torch.cat(field) for field in zip(*parts, strict=True)))
 

@@ -18,7 +18,7 @@ def rank() -> int:
 
 
 def count() -> int:
-    return int(os.environ.get("WORLD_SIZE", 1))
+    return int(os.environ.get("WORLD_SIZE", 1)) if "RANK" in os.environ else 1
 
 
 def connect() -> None:

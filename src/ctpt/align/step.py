@@ -31,10 +31,10 @@ def default_lr(dataset: str) -> float:
 class Align:
     """Fields of `TRAINER.CTPT.ALIGN`, in lower case."""
 
-    weight: float
-    keep: float
-    layer_from: int
-    layer_to: int
+    weight: float = 100.0
+    keep: float = 0.1
+    layer_from: int = 0
+    layer_to: int = 3
 
     def check(self, blocks: int) -> None:
         number("ALIGN.WEIGHT", self.weight, 0)

@@ -8,7 +8,7 @@ from ctpt.files import read_lines
 
 
 def candidates(file: Path | None = None, given: Sequence[str] = ()) -> list[str]:
-    """The prompts given and the file's lines, each once. The paper's `{class}` reads as `{}`."""
+    """The prompts given and the file's lines, each once."""
     lines = read_lines(file.expanduser()) if file else []
     if file and not lines:
         raise InputError(f"{file} holds no prompts. Write one on each line.")
@@ -16,7 +16,7 @@ def candidates(file: Path | None = None, given: Sequence[str] = ()) -> list[str]
         if prompt.lower().endswith(".txt"):
             raise InputError(f"{prompt!r} looks like a file. Give it as --prompts {prompt}")
     prompts = [*given, *lines] or openai_templates()
-    return list(dict.fromkeys(prompt.replace("{class}", "{}") for prompt in prompts))
+    return list(dict.fromkeys(prompts))
 
 
 def openai_templates() -> list[str]:

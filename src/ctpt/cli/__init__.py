@@ -4,6 +4,7 @@ Those modules import torch inside `main`, so that `--help` answers at once.
 """
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -35,10 +36,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     module.add_arguments(parser)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name must not crash an ASCII terminal
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return module.main(parser.parse_intermixed_args(argv[1:])) or 0
     except (CtptError, OSError) as error:
         print(f"ctpt: error: {error}", file=sys.stderr)
+        return 1
+    except RuntimeError as error:
+        if type(error).__name__ != "OutOfMemoryError":  # torch's, which is not imported here
+            raise
+        print("ctpt: error: The GPU is out of memory. Free it, or use the CPU.", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print(f"\nInterrupted. {getattr(module, 'AFTER_INTERRUPT', '')}", file=sys.stderr)

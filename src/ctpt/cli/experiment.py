@@ -24,24 +24,29 @@ _UNNAMED = re.compile(
 )
 
 
-def configure(dataset: str | None, config: str | None, options: dict[str, Any], root: str) -> Any:
-    """The frozen config. `options` win over the files, and `root` is the default data root."""
+def configure(
+    dataset: str | None, config: str | None, options: dict[str, Any], root: str, start: str = ""
+) -> Any:
+    """The frozen config. `options` win over the files, and `root` is the default data root.
+
+    `start` names a checkpoint that is given outside the config, for the default folder's name.
+    """
     from_files = {"DATASET.ROOT": root}
     if dataset and _is_own_data(dataset):
         options = options | {"DATASET.NAME": "Folder", "DATASET.ROOT": dataset}
     elif dataset:
         from_files |= read_options(_dataset_file(dataset))
-    config_file = _config_file(config, _trainer_name(from_files | options)) if config else None
-    if config_file:
-        from_files |= read_options(config_file)
-    merged = from_files | options
+    given = from_files | options
+    config_file = _config_file(config, _trainer_name(given)) if config else None
+    merged = from_files | read_options(config_file or _default_config_file(given)) | options
     merged["TRAINER.NAME"] = _trainer_name(merged)
     cfg = build_config(merged)
     if not cfg.DATASET.NAME:
         raise InputError("No data set was given. Try --dataset demo.")
     if "OUTPUT_DIR" in merged:
         return cfg
-    return build_config(merged | {"OUTPUT_DIR": _output_dir(cfg, config_file, options)})
+    named = options | ({"FROM": start} if start else {})
+    return build_config(merged | {"OUTPUT_DIR": _output_dir(cfg, config_file, named)})
 
 
 def build_trainer(cfg: Any) -> Any:
@@ -64,7 +69,9 @@ def _dataset_file(name: str) -> Path:
     is_yaml = path.suffix.lower() in _YAML
     if is_yaml and path.is_file():
         return path
-    if not (_may_be_shipped(path) if is_yaml else path.name == name and not path.suffix):
+    if is_yaml and path.name != name:
+        return _as_in_the_checkout(path)
+    if path.name != name or (path.suffix and not is_yaml):
         raise MissingError(f"No such file or folder: {path}")
     return CONFIGS / "datasets" / f"{find_source(path.stem).aliases[0]}.yaml"
 
@@ -74,19 +81,33 @@ def _config_file(name: str, trainer: str) -> Path:
     path = Path(name).expanduser()
     if path.is_file():
         return path
-    if path.suffix:
-        if not _may_be_shipped(path):
-            raise MissingError(f"No such file: {path}")
-        name = path.stem
-        if len(path.parts) == 4:
-            trainer = choose("trainer", path.parent.name, TRAINERS)
-    shipped = {file.stem: file for file in sorted((CONFIGS / "trainers" / trainer).glob("*.yaml"))}
+    if len(path.parts) > 1 and path.suffix:
+        return _as_in_the_checkout(path)
+    shipped = _shipped(trainer)
+    name = path.stem if path.suffix else name
     return shipped[choose(f"{trainer} config", name.removesuffix("px"), shipped)]
 
 
-def _may_be_shipped(path: Path) -> bool:
-    """True of `rn50.yaml` and `configs/trainers/CTPT/rn50.yaml`, which work from any folder."""
-    return len(path.parts) == 1 or path.parts[0] == "configs"
+def _default_config_file(options: dict[str, Any]) -> Path:
+    """The trainer's file for this backbone, so that no method trains with Dassl's defaults."""
+    shipped = _shipped(_trainer_name(options))
+    label = backbone_label(str(options.get("MODEL.BACKBONE.NAME") or "vit_b16"))
+    return shipped.get(label, shipped["vit_b16"])
+
+
+def _shipped(trainer: str) -> dict[str, Path]:
+    """A trainer with no folder of its own uses C-TPT's files, which name only a backbone."""
+    own = CONFIGS / "trainers" / trainer
+    folder = own if own.is_dir() else own.with_name("CTPT")
+    return {file.stem: file for file in sorted(folder.glob("*.yaml"))}
+
+
+def _as_in_the_checkout(path: Path) -> Path:
+    """`configs/...` works from any folder."""
+    shipped = CONFIGS.joinpath(*path.parts[1:])
+    if path.parts[0] != "configs" or not shipped.is_file():
+        raise MissingError(f"No such file: {path}")
+    return shipped
 
 
 def _output_dir(cfg: Any, config_file: Path | None, options: dict[str, Any]) -> str:
@@ -101,7 +122,7 @@ def _output_dir(cfg: Any, config_file: Path | None, options: dict[str, Any]) -> 
 def dataset_label(cfg: Any) -> str:
     source = known_source(cfg.DATASET.NAME)
     dataset = source.aliases[0] if source else cfg.DATASET.NAME
-    return Path(cfg.DATASET.ROOT).expanduser().resolve().stem if dataset == "folder" else dataset
+    return Path(cfg.DATASET.ROOT).expanduser().resolve().name if dataset == "folder" else dataset
 
 
 def backbone_label(backbone: str) -> str:

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ctpt.errors import MissingError
+from ctpt.errors import InputError, MissingError
 from ctpt.files import read_lines
 
 if TYPE_CHECKING:
@@ -46,12 +46,9 @@ def build_classifier(classes: list[str], args: argparse.Namespace) -> "Classifie
 def class_names(value: str) -> list[str]:
     """The lines of the file `value`, or else its comma-separated names."""
     if os.path.exists(path := os.path.expanduser(value)):
+        if Path(path).suffix.lower() in (".csv", ".json", ".tsv", ".yaml", ".yml"):
+            raise InputError(f"{value} must be a plain .txt file with one class name on each line.")
         return read_lines(Path(path))
     if "," not in value and Path(value).suffix:
         raise MissingError(f"No such file of class names: {value}")
     return [name.strip() for name in value.split(",") if name.strip()]
-
-
-def printable(text: str) -> str:
-    """`text` with control characters escaped, so that it cannot break a table or a terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

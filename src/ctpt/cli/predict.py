@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ctpt.checks import integer, number
-from ctpt.cli.inputs import add_classifier_arguments, build_classifier, class_names, printable
+from ctpt.cli.inputs import add_classifier_arguments, build_classifier, class_names
 from ctpt.errors import ImageError, InputError, MissingError
 
 if TYPE_CHECKING:
@@ -79,6 +79,8 @@ def _describe(answer: "Prediction", classes: list[str], k: int, threshold: float
 
 def _table(rows: list[dict[str, Any]]) -> str:
     from tabulate import tabulate
+
+    from ctpt.results.tables import printable
 
     lines = []
     for row in rows:

@@ -63,9 +63,10 @@ def main(args: argparse.Namespace) -> None:
     from ctpt.cli.experiment import build_trainer, configure
 
     root = os.environ.get("DATA", "")
-    cfg = configure(args.dataset, args.config_file, flags | pairs, root)
+    start = args.model_dir + ("" if args.load_epoch is None else f"-{args.load_epoch}")
+    cfg = configure(args.dataset, args.config_file, flags | pairs, root, start)
     trainer = with_data(cfg, build_trainer, args.download)
-    if args.eval_only or args.model_dir:
+    if args.eval_only or start:
         trainer.load_model(args.model_dir, epoch=args.load_epoch)
     if args.eval_only:
         trainer.test()

@@ -8,7 +8,7 @@ from typing import Any
 from ctpt.align.statistics import Statistics, default_path
 from ctpt.align.step import Align, Aligner, default_lr
 from ctpt.engine.prompted import PromptedTrainer, from_node
-from ctpt.errors import InputError, MissingError
+from ctpt.errors import MissingError
 from ctpt.evaluation import Predictor
 from ctpt.model.prompted import Maple
 from ctpt.tuning.settings import Settings
@@ -34,8 +34,6 @@ class AligningTrainer(PromptedTrainer):
         return partial(self._aligner.predict, as_stored=self.data.is_benchmark)
 
     def _tuning(self) -> Settings:
-        if self.options.PROMPT is not None:
-            raise InputError("PromptAlign starts from a checkpoint. Drop TRAINER.CTPT.PROMPT.")
         given: dict[str, Any] = {"lr": default_lr(self.data.name), "augmix": False}
         given |= {
             key.lower(): self.options[key] for key in _ARGUMENTS if self.options[key] is not None

@@ -13,11 +13,23 @@ from ctpt.engine.host import DEFAULTS
 from ctpt.errors import InputError
 from ctpt.files import read_text
 
+_SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, of which YAML readers silently keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [str(key.value) for key, _ in node.value]
+        if repeated := [key for key in keys if keys.count(key) > 1]:
+            raise yaml.YAMLError(f"{repeated[0]} is given twice")
+        return super().construct_mapping(node, deep)
+
 
 def read_options(path: Path) -> dict[str, Any]:
     """A YAML file's values by dotted key."""
     try:
-        content = yaml.safe_load(read_text(path)) or {}
+        content = yaml.load(read_text(path), _Loader) or {}
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(content, dict):
@@ -42,13 +54,15 @@ def build_config(options: Mapping[str, Any]) -> CfgNode:
 
 
 def _like(default: Any, value: Any) -> Any:
-    """Spare users three traps of yacs: `1` for a float, `2024` for a string, and `false`."""
+    """Spare users the traps of yacs: `1` for a float, `2024` for a string, `off` and `None`."""
     if isinstance(default, str) and not isinstance(value, list | dict):
         return repr(str(value))
     if isinstance(default, float):
         with suppress(TypeError, ValueError):
             return float(value)
-    return value.title() if value in ("true", "false") else value
+    if default is not None and value == "None":
+        raise ValueError(value)
+    return _SWITCHES.get(value.lower(), value) if isinstance(value, str) else value
 
 
 def _nearest(key: str, known: Mapping[str, Any]) -> str:

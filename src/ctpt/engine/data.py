@@ -64,7 +64,7 @@ class Data:
     @cached_property
     def title(self) -> str:
         """What to call the data set in results."""
-        return f"{self.name}-{self.root.stem}" if self.name == "Folder" else self.name
+        return f"{self.name}-{self.root.name}" if self.name == "Folder" else self.name
 
     def split(self, which: str, limited: bool = False) -> Split:
         """The split `which`. `limited` applies `DATASET.LIMIT`."""

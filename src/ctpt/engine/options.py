@@ -1,14 +1,15 @@
-"""The options that ctpt adds to Dassl's. `docs/options.md` describes each."""
+"""The options that ctpt adds to Dassl's. `docs/options.md` and `methods.md` describe them."""
 
 from typing import Any
 
 from yacs.config import CfgNode
 
-# A default of None stands for the paper's value. It also makes yacs accept `LAMBDA 20` for 20.0.
+# A default of None stands for the method's own. It also makes yacs accept `LAMBDA 20` for 20.0.
 OPTIONS: dict[str, Any] = {
     "DATASET": {"LIMIT": -1, "SUBSAMPLE_CLASSES": "all"},
     "TRAINER": {
         "CTPT": {
+            "METHOD": "",
             "PROMPT": None,
             "CHECKPOINT": "",
             "META_INPUT": "unit",
@@ -21,15 +22,10 @@ OPTIONS: dict[str, Any] = {
             "PREC": "auto",
             "DEVICE": "auto",
             "CACHE": None,
-            "ALIGN": {"STATS": "", "WEIGHT": 100.0, "KEEP": 0.1, "LAYER_FROM": 0, "LAYER_TO": 3},
-            "SWAP": {
-                "TOP_K": 16,
-                "VIEWS": 2,
-                "SWAP_WEIGHT": 1.0,
-                "PSEUDO_WEIGHT": 1.0,
-                "DECAY": 0.99,
-                "ONLINE_BATCH": 0,
-            },
+            "ALIGN": {"STATS": ""} | dict.fromkeys(["WEIGHT", "KEEP", "LAYER_FROM", "LAYER_TO"]),
+            "SWAP": dict.fromkeys(
+                ["TOP_K", "VIEWS", "SWAP_WEIGHT", "PSEUDO_WEIGHT", "DECAY", "ONLINE_BATCH"]
+            ),
         },
         # CoOp's and MaPLe's nodes, so that their YAML files load. A fork replaces them.
         "COOP": {

@@ -6,6 +6,7 @@ from typing import Any
 
 from ctpt.classifier import Classifier
 from ctpt.engine.trainer import Trainer
+from ctpt.errors import InputError
 from ctpt.evaluation import Predictor
 from ctpt.model.learned import LearnedPrompt
 from ctpt.model.weights import backbone_name
@@ -28,12 +29,17 @@ class PerImageTrainer(Trainer):
     method: str
 
     def build_model(self) -> None:
-        self._build(self.options.CHECKPOINT)
+        if self.cfg.RESUME not in ("", self.cfg.OUTPUT_DIR):
+            raise InputError("To resume a per-image method, give its folder as --output-dir.")
+        self._checkpoint = self.options.CHECKPOINT or self.cfg.MODEL.INIT_WEIGHTS
+        self._build(self._checkpoint)
 
     def load_model(self, directory: str, epoch: int | None = None) -> None:
         """Start from the CoOp or CoCoOp prompt in `directory`, if one is given."""
-        if source := directory or (epoch is not None and self.options.CHECKPOINT):
+        if source := directory or (epoch is not None and self._checkpoint):
             self._build(source, epoch)
+        elif epoch is not None:
+            raise InputError("--load-epoch needs a --model-dir to load from.")
 
     def _build(self, checkpoint: str, epoch: int | None = None) -> None:
         position, learned = self.cfg.TRAINER.COOP.CLASS_TOKEN_POSITION, None
@@ -42,7 +48,7 @@ class PerImageTrainer(Trainer):
         given = {name: self.options[key] for key, name in _ARGUMENTS.items()}
         given = {name: value for name, value in given.items() if value is not None}
         settings = Settings.resolve(
-            self.method, seed=self.cfg.SEED, dataset=self.data.name, **given
+            self.options.METHOD or self.method, seed=self.cfg.SEED, dataset=self.data.name, **given
         )
         self.model = Classifier(
             self.classnames,

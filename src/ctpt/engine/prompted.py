@@ -16,8 +16,12 @@ _OF_TRAINING = ("lam", "shots", "trained_on")
 
 
 def from_node(kind: type[T], node: Any, **given: Any) -> T:
-    """The dataclass `kind`, whose fields are keys of the config's `node` in lower case."""
+    """The dataclass `kind`, whose fields are keys of the config's `node` in lower case.
+
+    A key that is `None` leaves the field's default.
+    """
     values = {field.name: node[field.name.upper()] for field in fields(kind)}  # type: ignore[arg-type]
+    values = {name: value for name, value in values.items() if value is not None}
     return kind(**{k: tuple(v) if isinstance(v, list) else v for k, v in values.items()} | given)
 
 
@@ -27,6 +31,18 @@ class PromptedTrainer(Trainer):
     family: str
     node: str
     model: PromptedClip
+    reads_prompt = False
+
+    def check_cfg(self, cfg: Any) -> None:
+        if self.options.METHOD:
+            raise InputError(
+                f"TRAINER.CTPT.METHOD is for per-image trainers, not for {type(self).__name__}."
+            )
+        if self.options.PROMPT is not None and not self.reads_prompt:
+            raise InputError(
+                f"{type(self).__name__} has no use for TRAINER.CTPT.PROMPT. "
+                f"Training starts from TRAINER.{self.node}.CTX_INIT."
+            )
 
     def build_model(self) -> None:
         stock = load_model(self.backbone)

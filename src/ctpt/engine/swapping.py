@@ -16,6 +16,7 @@ from ctpt.tuning.settings import Settings
 
 
 class SwappingTrainer(LearningTrainer):
+    reads_prompt = True
     _stream: Stream | None = None
 
     def prepare(self, lam: float) -> tuple[Objective, dict[str, Any]]:

@@ -79,7 +79,8 @@ class Hardware:
             yield
 
     def _free_bytes(self) -> int:
-        return torch.cuda.mem_get_info(self.device)[0]
+        idle = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
+        return torch.cuda.mem_get_info(self.device)[0] + idle
 
 
 def _full_fp32_switches() -> list[tuple[object, str, object]]:

@@ -1,5 +1,6 @@
 """A prompt and class names, as token sequences in which the prompt's tokens are tunable."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -85,7 +86,11 @@ def _check_length(prompt: str, name: str, tokens: list[int]) -> None:
 
 
 def _around_name(text: str) -> tuple[str, str]:
-    template = text.replace("_", " ").strip()
+    template = re.sub(r"\{class}|\[CLS]", "{}", text).replace("_", " ").strip()  # other notations
+    if template.startswith("[") and template.endswith("]"):
+        raise InputError(f"The prompt {text!r} looks like a list. Quote each prompt in it.")
+    if re.search(r"\{[\w ]+}", template):
+        raise InputError(f"The prompt {text!r} has a named field. Mark the name's place with {{}}.")
     if template.count("{}") > 1:
         raise InputError(f"The prompt {text!r} holds {{}} more than once.")
     before, after = template.split("{}") if "{}" in template else (template + " ", "")

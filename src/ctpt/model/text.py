@@ -6,6 +6,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 from ctpt.model.hardware import Hardware
 from ctpt.model.kernels import Linear
@@ -42,6 +43,8 @@ class ClassEncoder:
         self._slots = ~entries[self._tuned_nodes]
         self._frozen = text.positions[self.trie.depths]
         self._frozen[entries >= 0] += text.vocabulary[entries[entries >= 0]]
+        # Past the memory budget, a block's activations are made again in the backward pass.
+        self._recompute = self.graph_bytes > text.hardware.graph_bytes()
 
     @property
     def graph_bytes(self) -> int:
@@ -58,7 +61,10 @@ class ClassEncoder:
         x = x.index_add(1, self._tuned_nodes, context.index_select(1, self._slots))  # [B, N, W]
         *blocks, last = self.text.blocks
         for index, block in enumerate(blocks):
-            x = block(x, self.trie.attend)
+            if self._recompute and x.requires_grad:
+                x = checkpoint(block, x, self.trie.attend, use_reentrant=False)
+            else:
+                x = block(x, self.trie.attend)
             if index < len(deeper):
                 x = x.index_copy(1, self._tuned_nodes, deeper[index].index_select(1, self._slots))
         x = last(x, self.trie.attend, rows=self.trie.ends)  # [B, C, W]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ctpt.checks import spelling
 from ctpt.results.folder import RunFolder
 from ctpt.results.scores import Scores
 
@@ -36,7 +37,10 @@ def finish(folder: RunFolder, details: dict[str, Any]) -> tuple[dict[str, Any], 
     answers = SavedAnswers.read(folder.path)
     scores = answers.scores()
     results = {**scores.summary(), "atfd": float(answers.atfd.mean()), **details}
-    title = "{trainer}, {backbone}, {dataset}".format(**details["settings"])
+    about = details["settings"]
+    method = about.get("method", about["trainer"])
+    name = about["trainer"] if spelling(method) == spelling(about["trainer"]) else method
+    title = f"{name}, {about['backbone']}, {about['dataset']}"
     save_reliability(folder.path / "reliability.png", scores, title)
     folder.write_results(results)
     return results, scores

@@ -36,15 +36,15 @@ class RunFolder:
                 if stored.get(key) != wanted.get(key)
             ]
             if changes:
-                raise self._taken(f"a run with other settings ({'; '.join(changes)})")
+                raise self.taken(f"a run with other settings ({'; '.join(changes)})")
             return
         journal = Journal(self.path, len(classes))
         for path in (self.results_path, journal.lines_path, journal.rows_path):
             if path.exists():
-                raise self._taken(f"{path.name} of an unknown run")
+                raise self.taken(f"{path.name} of an unknown run")
         write_json(self.settings_path, {"format": FORMAT, "settings": wanted, "classes": classes})
 
-    def _taken(self, what: str) -> InputError:
+    def taken(self, what: str) -> InputError:
         return InputError(f"{self.path} holds {what}. Choose another --output-dir, or delete it.")
 
     def classes(self) -> list[str]:
@@ -66,12 +66,16 @@ class RunFolder:
     def shards(self) -> list[Journal]:
         return [Journal(folder, len(self.classes())) for folder in self._shards.glob("rank*")]
 
+    def records(self) -> Iterator[dict[str, Any]]:
+        """Every answer so far, merged or not."""
+        for journal in (self.journal(), *self.shards()):
+            yield from journal.records()
+
     def done(self) -> set[int]:
         """The indices of the images that have an answer."""
-        journals = [self.journal(), *self.shards()]
-        done = {record["index"] for journal in journals for record in journal.records()}
+        done = {record["index"] for record in self.records()}
         if self.results_path.exists() and len(done) < self.results()["n"]:
-            raise self._taken("a finished run whose predictions or log_probs.npy are incomplete")
+            raise self.taken("a finished run whose predictions or log_probs.npy are incomplete")
         return done
 
     def merge_shards(self) -> None:

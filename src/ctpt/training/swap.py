@@ -26,12 +26,12 @@ from ctpt.training.predict import map_views, predictions
 class Swap:
     """The fields of `TRAINER.CTPT.SWAP`, in lower case."""
 
-    top_k: int
-    views: int
-    swap_weight: float
-    pseudo_weight: float
-    decay: float
-    online_batch: int  # 0 is offline
+    top_k: int = 16
+    views: int = 2
+    swap_weight: float = 1.0
+    pseudo_weight: float = 1.0
+    decay: float = 0.99
+    online_batch: int = 0  # 0 is offline
 
     def __post_init__(self) -> None:
         integer("SWAP.TOP_K", self.top_k, 1)

@@ -77,9 +77,3 @@ def find_method(name: str) -> tuple[str, Method]:
     if tuning.tunes != "each":  # the views then serve the read-out alone
         method = replace(method, augmix=reading.augmix, keep=reading.keep)
     return "+".join(names), method
-
-
-def __getattr__(name: str):  # type: ignore[no-untyped-def]
-    if name not in ("Settings", "SHIFTED_SETS"):
-        raise AttributeError(name)
-    return getattr(__import__("ctpt.tuning.settings", fromlist=[name]), name)

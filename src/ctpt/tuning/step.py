@@ -81,7 +81,7 @@ class PromptTuner:
 
     def _first(self, context: Tensor) -> tuple[Tensor, Tensor]:
         """The kept first pass. It also serves a batch that is somewhat smaller."""
-        if not (self._first_pass and len(context) <= len(self._first_pass[0]) < 2 * len(context)):
+        if not (self._first_pass and len(context) <= len(self._first_pass[0]) <= 2 * len(context)):
             self._first_pass = None  # free the old graph before building the new one
             self._first_pass = self._forward(context)
         return self._first_pass

@@ -67,7 +67,7 @@ def decode(source: ImageSource, as_stored: bool = False) -> Image.Image:
             return convert(source)
         with Image.open(os.path.expanduser(source)) as image:
             return convert(image)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except Exception as error:  # each of Pillow's decoders has its own ways to fail
         cause = getattr(error, "strerror", None) or error
         raise ImageError(f"Cannot read the image {source}: {cause}") from None
 
