@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import torch
 from clip.model import CLIP
+from huggingface_hub import constants, hf_hub_url
 from PIL import Image
 
 REPO = Path(__file__).resolve().parents[1]
@@ -78,6 +79,16 @@ def python(*args, cwd=None, check=True, **env):
     done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, check=False)
     assert not check or done.returncode == 0, done.stdout + done.stderr
     return done
+
+
+def point_hub_at(monkeypatch, address, cache):
+    """Send Hugging Face's client to a server on this machine, or fail before it asks anyone."""
+    template = address + "/{repo_id}/resolve/{revision}/{filename}"
+    monkeypatch.setattr(constants, "ENDPOINT", address)
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(cache))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    assert hf_hub_url("a/b", "c").startswith("http://127.0.0.1:")
 
 
 def code_blocks(page, language):

@@ -10,15 +10,16 @@ import threading
 import zipfile
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from ctpt.datasets import mirror, transfer
 from ctpt.datasets.benchmarks import BENCHMARKS
-from huggingface_hub import constants, file_download
+from huggingface_hub import file_download
 
 from ctpt.files import file_digest
-from support import read_results, shared
+from support import point_hub_at, read_results, shared
 
 ADDRESS = f"/{mirror.REPOSITORY}/resolve/{mirror.REVISION}/eurosat.zip"
 
@@ -77,11 +78,7 @@ def hub(small, monkeypatch):
     server = HTTPServer(("127.0.0.1", 0), Handler)
     vars(server).update(content=zipped(small), etag=None, ranges=True, stop_at=None, starts=[])
     endpoint = f"http://127.0.0.1:{server.server_port}"
-    template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, endpoint)
-    settings = {"ENDPOINT": endpoint, "HUGGINGFACE_CO_URL_TEMPLATE": template}
-    settings |= {"HF_HUB_OFFLINE": False, "HF_HUB_DISABLE_TELEMETRY": True}
-    for name, value in (settings | {"DOWNLOAD_CHUNK_SIZE": 1000}).items():
-        monkeypatch.setattr(constants, name, value)
+    point_hub_at(monkeypatch, endpoint, Path("hub").resolve())
     monkeypatch.setattr(file_download.time, "sleep", lambda _: None)
     threading.Thread(target=server.serve_forever, args=[0.01]).start()
     yield server

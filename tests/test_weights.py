@@ -9,7 +9,6 @@ from pathlib import Path
 import clip
 import pytest
 import torch
-from huggingface_hub import constants
 from torch.testing import assert_close
 
 import literal
@@ -17,7 +16,7 @@ from ctpt import Classifier, CtptError
 from ctpt.model import backbones
 from ctpt.model.backbones import BACKBONES, find_backbone
 from ctpt.model.weights import HUB_FILE, fetch, load_model, weights_digest
-from support import CLASSES, picture
+from support import CLASSES, picture, point_hub_at
 
 CONTENT = b"the weights"
 BACKBONE = replace(BACKBONES["RN50"], sha256=hashlib.sha256(CONTENT).hexdigest())
@@ -48,12 +47,8 @@ def served(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         address = f"http://127.0.0.1:{server.server_port}"
-        template = address + "/{repo_id}/resolve/{revision}/{filename}"
+        point_hub_at(monkeypatch, address, tmp_path / "hub")
         monkeypatch.setattr(backbones, "OPENAI", address)
-        monkeypatch.setattr(constants, "ENDPOINT", address)
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
-        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(Path, "home", lambda: tmp_path)
         yield files
         server.shutdown()

@@ -73,9 +73,7 @@ class Hardware:
             stack.enter_context(torch.autocast(self.device.type, enabled=False))
             if self.device.type == "cuda":
                 stack.enter_context(torch.cuda.device(self.device))
-            for switch, name, value in _full_fp32_switches():
-                stack.callback(setattr, switch, name, getattr(switch, name))
-                setattr(switch, name, value)
+            _forbid_tf32(stack)
             yield
 
     def _free_bytes(self) -> int:
@@ -83,12 +81,19 @@ class Hardware:
         return torch.cuda.mem_get_info(self.device)[0] + idle
 
 
-def _full_fp32_switches() -> list[tuple[object, str, object]]:
+def _forbid_tf32(stack: ExitStack) -> None:
+    """Until `stack` closes. Torch 2.9's switches must not be mixed with the older ones."""
     cuda, cudnn, onednn = torch.backends.cuda, torch.backends.cudnn, torch.backends.mkldnn
-    if not hasattr(torch.backends, "fp32_precision"):  # before torch 2.9
-        return [(cuda.matmul, "allow_tf32", False), (cudnn, "allow_tf32", False)]
-    kernels = [(cuda, "matmul"), (cudnn, "conv"), (onednn, "matmul"), (onednn, "conv")]
-    return [(getattr(library, kernel), "fp32_precision", "ieee") for library, kernel in kernels]
+    if not hasattr(torch.backends, "fp32_precision"):
+        stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+        stack.callback(setattr, cudnn, "allow_tf32", cudnn.allow_tf32)
+        torch.set_float32_matmul_precision("highest")
+        cudnn.allow_tf32 = False
+        return
+    for library, name in [(cuda, "matmul"), (cudnn, "conv"), (onednn, "matmul"), (onednn, "conv")]:
+        kernel = getattr(library, name)
+        stack.callback(setattr, kernel, "fp32_precision", kernel.fp32_precision)
+        kernel.fp32_precision = "ieee"
 
 
 def _find_device(name: str | torch.device) -> torch.device:

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from ctpt.tuning.losses import confident_views, entropy
@@ -51,7 +50,9 @@ def zero(evidence: Evidence) -> Tensor:
     logits, (_, views, classes) = evidence.tuned, evidence.tuned.shape
     order = entropy(logits.log_softmax(-1)).argsort(dim=-1, stable=True)
     logits, voters = logits.take_along_dim(order[..., None], 1), max(1, int(views * evidence.keep))
-    ballots = F.one_hot(logits.argmax(-1), classes)  # [B, V, C]
+    ballots = logits.argmax(-1, keepdim=True) == torch.arange(
+        classes, device=logits.device
+    )  # [B, V, C]
     votes = ballots[:, :voters].sum(1)
     leaders = votes == votes.amax(-1, keepdim=True)
     later = ballots[:, voters:] * leaders[:, None]
