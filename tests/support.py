@@ -88,6 +88,7 @@ def point_hub_at(monkeypatch, address, cache):
     monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(cache))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
     assert hf_hub_url("a/b", "c").startswith("http://127.0.0.1:")
 
 

@@ -16,7 +16,7 @@ from types import SimpleNamespace
 import pytest
 from ctpt.datasets import mirror, transfer
 from ctpt.datasets.benchmarks import BENCHMARKS
-from huggingface_hub import file_download
+from huggingface_hub import constants, file_download
 
 from ctpt.files import file_digest
 from support import point_hub_at, read_results, shared
@@ -79,6 +79,7 @@ def hub(small, monkeypatch):
     vars(server).update(content=zipped(small), etag=None, ranges=True, stop_at=None, starts=[])
     endpoint = f"http://127.0.0.1:{server.server_port}"
     point_hub_at(monkeypatch, endpoint, Path("hub").resolve())
+    monkeypatch.setattr(constants, "DOWNLOAD_CHUNK_SIZE", 1000)
     monkeypatch.setattr(file_download.time, "sleep", lambda _: None)
     threading.Thread(target=server.serve_forever, args=[0.01]).start()
     yield server
