@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -154,3 +155,21 @@ def test_the_templates_hold_those_of_the_appendix():
     assert set(openai_templates()) ^ appendix == {
         f"{a} {{}} in a video game." for a in ("a", "the")
     }
+
+
+def test_a_study_neither_replaces_another_nor_joins_the_data(cli, root, weights, monkeypatch):
+    Path("prompts.txt").write_text("a photo of a\nsome\n")
+    flags = [
+        "prompts",
+        "--root",
+        root,
+        "--backbone",
+        weights,
+        "--prompts",
+        Path("prompts.txt").resolve(),
+    ]
+    for options in (["eurosat"], ["eurosat", "--limit", 5], ["demo"]):
+        cli("analyze", *flags, "--datasets", *options)
+    assert len(list(Path("output/analysis").glob("*/prompts.json"))) == 3
+    monkeypatch.chdir(root / "eurosat" / "2750")
+    assert "would become a class" in cli("analyze", *flags, "--datasets", ".", status=1).err

@@ -17,6 +17,7 @@ from ctpt.results.published import FINE_GRAINED, figures
 from ctpt.results.tables import render
 from ctpt.results.uncertainty import ece_floor, ece_interval
 from ctpt.tuning.settings import Settings
+from support import save_picture
 
 
 def write_run(name, accuracy=50.0, dataset="Caltech101", trainer="CTPT", seed=1, **changes):
@@ -178,3 +179,10 @@ def test_intervals_cover_the_ece_of_their_size():
         3.92 * np.std([ece(*p) for p in sets]), rel=0.15
     )
     assert ece_interval(*sets[0]) == intervals[0]
+
+
+def test_other_pictures_under_the_same_names_are_not_averaged(cli, cells, run_args, root):
+    for seed in (1, 2):
+        save_picture(root / "eurosat/2750/c0/test_0.jpg", seed)
+        cli(*run_args, "--trainer", "ZeroShot", "--seed", seed, "--output-dir", f"output/{seed}")
+    assert len(cells()) == 2

@@ -164,6 +164,8 @@ def test_a_trainer_without_a_config_file_gets_its_own_recipe():
     options = {"TRAINER.NAME": "CoOpCTPT", "MODEL.BACKBONE.NAME": "RN50"}
     cfg = configure("demo", None, options, "")
     assert cfg == configure("demo", "rn50", options, "")
+    other = configure("demo", "rn101", {"TRAINER.NAME": "CoOpCTPT"}, "")
+    assert (other.MODEL.BACKBONE.NAME, other.OPTIM.NAME) == ("RN101", "sgd")
     assert (cfg.OPTIM.NAME, cfg.OPTIM.LR) == ("sgd", 0.002)
     assert configure("demo", None, options, "", "runs/a").OUTPUT_DIR.endswith(",from=runs_a/seed0")
 

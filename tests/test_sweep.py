@@ -8,10 +8,11 @@ import subprocess
 import sys
 
 import pytest
+from safetensors.torch import save_file
 
 from ctpt.analysis.sweeps import TABLES
 from ctpt.pipeline import Pipeline
-from support import REPO, read_results, write_benchmark
+from support import REPO, read_results, save_picture, tiny_clip, write_benchmark
 
 TRAINING = ["OPTIM.MAX_EPOCH", 1, "DATASET.NUM_SHOTS", 1, "--train-on", "eurosat"]
 
@@ -57,6 +58,17 @@ def test_a_finished_run_on_other_data_is_not_passed_off(sweep, root):
     split = root / "eurosat/split_zhou_EuroSAT.json"
     split.write_text(split.read_text().replace('"dog"', '"wolf"'))
     assert "other settings" in sweep(6, "--rows", "clip-example", status=1).err
+
+
+def test_other_pictures_or_weights_under_the_same_names_are_not_passed_off(sweep, root, weights):
+    arguments = [6, "--rows", "clip-example", "--backbones", shutil.copy(weights, "w.safetensors")]
+    sweep(*arguments)
+    save_file(tiny_clip(seed=1).state_dict(), "w.safetensors")
+    assert "weights was" in sweep(*arguments, status=1).err
+    shutil.copy(weights, "w.safetensors")
+    for path in root.glob("eurosat/2750/*/test*"):
+        save_picture(path, seed=999)
+    assert "other images" in sweep(*arguments, status=1).err
 
 
 def test_a_failure_does_not_stop_the_rest(sweep, root, tmp_path):
@@ -112,6 +124,7 @@ def test_swapprompt_and_upl_stay_apart(sweep, cli):
         ([1, "--seeds", 1, "SEED", 4], "Use --seeds"),
         ([1, "--seeds", 1, "DATASET.LIMT", 4], "DATASET.LIMIT"),
         ([8, "--checkpoint", "coop=nowhere"], "No such checkpoint"),
+        ([8, "--seeds", 1, "TRAINER.COOP.N_CTX", 16], "fixes TRAINER.COOP.N_CTX"),
         ([8, "--checkpoint", "nowhere"], "NAME=PATH"),
         ([1, "--datasets", "dtd"], "Missing: dtd"),
     ],

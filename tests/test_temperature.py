@@ -24,7 +24,13 @@ def write_run(path, seed):
     folder.claim(settings, list("abcde"))
     with folder.journal().appending() as out:
         for index, (row, label) in enumerate(zip(*overconfident(400, 3, seed), strict=True)):
-            record = {"index": index, "path": f"{index}.jpg", "label": int(label), "atfd": 0.5}
+            record = {
+                "index": index,
+                "path": f"{index}.jpg",
+                "label": int(label),
+                "atfd": 0.5,
+                "image_hash": "",
+            }
             best = {"prediction": int(row.argmax()), "confidence": float(np.exp(row.max()))}
             out.append(record | best, row)
     finish(folder, {"settings": settings, "unreadable": []})

@@ -40,6 +40,8 @@ def atomic(path: Path, durable: bool = True) -> Iterator[Path]:
 
     `durable` waits for the disk, so that the file is also whole after a power cut.
     """
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file.")
     scratch = path.with_name(f".{uuid.uuid4().hex}.partial{path.suffix}")
     try:
         yield scratch

@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import time
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -25,7 +26,15 @@ def connect() -> None:
     """Join the other ranks. Only small tensors and objects travel, so gloo serves GPUs too."""
     if count() > 1 and not dist.is_initialized():
         dist.init_process_group("gloo", timeout=timedelta(days=1))  # ranks can end hours apart
-        atexit.register(dist.destroy_process_group)
+        atexit.register(_disconnect)
+
+
+def _disconnect() -> None:
+    # Gloo's threads need the GIL to free the last message, and torch 2.4 joins them holding it.
+    # A barrier would also release it, but a rank that has failed must not wait for the others.
+    time.sleep(0.5)
+    if dist.is_initialized():
+        dist.destroy_process_group()
 
 
 def gather(value: T) -> list[T]:

@@ -57,7 +57,7 @@ _TRAINED = [
 ]
 _SWAP = [
     _CLIP,
-    Method("upl", "SwapPrompt", variant="_upl"),
+    Method("upl", "SwapPrompt", _PLAIN, variant="_upl"),
     _TPT,
     Method("swapprompt", "SwapPrompt"),
 ]

@@ -47,7 +47,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--root", help="the folder that holds the benchmarks (default: $DATA)")
     add("--split", default="test", choices=["train", "val", "test"])
     add("--limit", type=int, help="take this many images, spread over the classes")
-    add("--output-dir", type=Path, default=Path("output/analysis"), help="default: %(default)s")
+    add(
+        "--output-dir", type=Path, help="default: a folder in output/analysis, named for the inputs"
+    )
     add("--prompt", default="a photo of a", help="where tuning starts (default: %(default)s)")
     add("--lambdas", type=float, nargs="+", default=[0, 5, 10, 20, 30, 50, 70, 100], metavar="L")
     scaling = parser.add_mutually_exclusive_group().add_argument
@@ -64,6 +66,7 @@ def main(args: argparse.Namespace) -> None:
     from ctpt.analysis.studies import run_studies
 
     plan = _plan(args)
+    args.output_dir = args.output_dir or _default_folder(args)
     on_images = [name for name in args.studies if name != "ranks"]
     subjects = _distinct([_subject(name, args) for name in args.datasets] if on_images else [])
     fit_on = _fitting_subject(args)
@@ -77,6 +80,20 @@ def main(args: argparse.Namespace) -> None:
             _save(name, finding, used, args)
     if lists:
         _save("ranks", _ranks(lists, plan, args), plan, args)
+
+
+def _default_folder(args: argparse.Namespace) -> Path:
+    """Named for all that changes a study, so that one never replaces another."""
+    from ctpt.cli.experiment import backbone_label, folder_label
+
+    add_arguments(parser := argparse.ArgumentParser())
+    unnamed = ("studies", "datasets", "backbone", "root", "cache", "download", "device")
+    changed = {
+        k: v for k, v in vars(args).items() if k not in unnamed and v != parser.get_default(k)
+    }
+    return Path(
+        "output/analysis", folder_label([*args.datasets, backbone_label(args.backbone)], changed)
+    )
 
 
 def _plan(args: argparse.Namespace) -> "Plan":
@@ -108,6 +125,7 @@ def _subject(name: str, args: argparse.Namespace) -> "Subject":
 
     def read(cfg: Any) -> Subject:
         data = Data(cfg)
+        data.check_outside(args.output_dir)
         return Subject(data.title, data.split(args.split, True), data.name, data.is_benchmark)
 
     options = {"DATASET.LIMIT": args.limit or -1, "SEED": args.seed}

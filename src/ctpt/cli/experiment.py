@@ -12,7 +12,7 @@ from ctpt.engine.data import find_source, known_source
 from ctpt.engine.host import TRAINERS
 from ctpt.errors import InputError, MissingError
 from ctpt.files import json_digest
-from ctpt.model.backbones import find_backbone
+from ctpt.model.backbones import BACKBONES, find_backbone
 
 CONFIGS = Path(ctpt.configs.__file__).parent
 _YAML = (".yaml", ".yml")
@@ -36,6 +36,8 @@ def configure(
         options = options | {"DATASET.NAME": "Folder", "DATASET.ROOT": dataset}
     elif dataset:
         from_files |= read_options(_dataset_file(dataset))
+    if config and (backbone := _backbone_without_file(config, from_files | options)):
+        config, options = None, {"MODEL.BACKBONE.NAME": backbone} | options
     given = from_files | options
     config_file = _config_file(config, _trainer_name(given)) if config else None
     merged = from_files | read_options(config_file or _default_config_file(given)) | options
@@ -86,6 +88,15 @@ def _config_file(name: str, trainer: str) -> Path:
     shipped = _shipped(trainer)
     name = path.stem if path.suffix else name
     return shipped[choose(f"{trainer} config", name.removesuffix("px"), shipped)]
+
+
+def _backbone_without_file(name: str, options: dict[str, Any]) -> str | None:
+    """The backbone that `name` spells, if the trainer ships no file for it."""
+    shipped = _shipped(_trainer_name(options))
+    unshipped = {backbone_label(b): b for b in BACKBONES if backbone_label(b) not in shipped}
+    return next(
+        (b for label, b in unshipped.items() if spelling(name) in map(spelling, (label, b))), None
+    )
 
 
 def _default_config_file(options: dict[str, Any]) -> Path:

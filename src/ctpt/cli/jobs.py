@@ -13,7 +13,9 @@ from ctpt.cli.experiment import (
     dataset_label,
     folder_label,
 )
+from ctpt.errors import InputError
 from ctpt.files import json_digest
+from ctpt.model.backbones import find_backbone
 from ctpt.model.checkpoint import find_checkpoint
 
 _OF_TRAINING_TOO = (LAMBDA, "TRAINER.CTPT.PREC", "TRAINER.CTPT.DEVICE")
@@ -60,9 +62,13 @@ class Request:
             for backbone in backbones
             for seed in seeds
         ]
-        return list(
-            {(jobs[0].folder, jobs[0].cfg().DATASET.ROOT): jobs for jobs in groups}.values()
-        )
+        distinct = {}  # other inputs under one name stay, and their folder then refuses them
+        for jobs in groups:
+            cfg = jobs[0].cfg()
+            distinct[jobs[0].folder, cfg.DATASET.ROOT, find_backbone(cfg.MODEL.BACKBONE.NAME)] = (
+                jobs
+            )
+        return list(distinct.values())
 
     def _job(self, row: Method, dataset: str, backbone: str, seed: int) -> Job:
         config, options = self._resolve(row, self.options, dataset, backbone, seed, self.table)
@@ -102,6 +108,10 @@ class Request:
         top: str,
     ) -> tuple[str, dict[str, Any]]:
         """The name of the trainer's YAML file, and the options."""
+        if fixed := sorted(given.keys() & method.options.keys() - {LAMBDA}):
+            raise InputError(
+                f"The table fixes {fixed[0]} for {method.name}. Use `ctpt run` to vary it."
+            )
         given = {key: value for key, value in given.items() if key not in method.options}
         label = backbone_label(backbone)
         shipped = (

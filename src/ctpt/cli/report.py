@@ -80,6 +80,8 @@ def _draw(rows: list["Row"], path: Path) -> None:
     from ctpt.results.tables import as_csv, write_table
 
     cells = [(row, name) for name in datasets_of(rows) for row in rows if name in row.cells]
+    if not path.name:
+        raise InputError("--reliability needs the name of a file, such as reliability.png.")
     if len(cells) > _MOST_DIAGRAMS:
         raise InputError(f"{len(cells)} diagrams do not fit a picture. Give fewer --datasets.")
     diagrams = []

@@ -48,7 +48,7 @@ def main(args: argparse.Namespace) -> None:
     trainer.load_model(args.model_dir, args.load_epoch)
     checkpoint, data = trainer.require_checkpoint(), trainer.data
     output = args.output.expanduser() if args.output else default_path(checkpoint)
-    _check_writable(output)
+    ranks.on_first(lambda: _check_writable(output))
 
     paths = [sample.path for sample in trainer.test_split.samples][ranks.rank() :: ranks.count()]
     source = {"dataset": data.title, "split": args.split, "checkpoint": checkpoint.digest}
@@ -61,5 +61,7 @@ def main(args: argparse.Namespace) -> None:
 
 def _check_writable(path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
+    if path.is_file():
+        raise InputError(f"{path} exists already. Delete it, or choose another --output.")
     if path.is_dir() or not os.access(path.parent, os.W_OK):
         raise InputError(f"Cannot write the file {path}. Choose another --output.")

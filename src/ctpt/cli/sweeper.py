@@ -15,9 +15,11 @@ from ctpt.cli.experiment import build_trainer, dataset_label, telling
 from ctpt.cli.jobs import Job
 from ctpt.engine.data import Data
 from ctpt.errors import CtptError
-from ctpt.files import json_digest
+from ctpt.files import file_digest, json_digest
+from ctpt.model.backbones import find_backbone
 from ctpt.model.checkpoint import Checkpoint
 from ctpt.model.hardware import Hardware
+from ctpt.model.unpickle import load_inert
 from ctpt.results.folder import RunFolder
 from ctpt.results.runs import read_stamp, write_stamp
 
@@ -54,7 +56,9 @@ class Sweeper:
 
         def read(cfg: Any) -> dict[str, Any]:
             data = Data(cfg)
-            return data.describe(data.split(which, limited=True))
+            split = data.split(which, limited=True)
+            files = [file_digest(Path(path)) for path, _ in split.samples if which != "train"]
+            return data.describe(split) | {"files": json_digest(files)}
 
         cfg = job.cfg()
         title = dataset_label(cfg) + " to train on" * (which == "train")
@@ -79,21 +83,26 @@ class Sweeper:
         options = cfg.TRAINER.CTPT
         checkpoint = Checkpoint.read(options.CHECKPOINT) if options.CHECKPOINT else None
         hardware = Hardware.select(options.DEVICE if cfg.USE_CUDA else "cpu", options.PREC)
-        asked = telling(job.options) | {"OUTPUT_DIR": None, "MODEL": cfg.MODEL.BACKBONE.NAME}
+        backbone = find_backbone(cfg.MODEL.BACKBONE.NAME)
+        asked = telling(job.options) | {"OUTPUT_DIR": None}
+        asked["MODEL"] = file_digest(backbone) if isinstance(backbone, Path) else backbone.name
         asked["TRAINER.CTPT.CHECKPOINT"] = checkpoint and checkpoint.digest
+        recipes = {"checkpoint": job.recipe} if job.recipe else {}
+        if cfg.TRAINER.NAME == "PromptAlignCTPT" and checkpoint:
+            path = Path(options.ALIGN.STATS or default_path(checkpoint)).expanduser()
+            if job.training and not options.ALIGN.STATS and not path.exists():
+                _compute_statistics(job.training, hardware)
+            asked["statistics"] = path.is_file() and file_digest(path)
+            if job.recipe and not options.ALIGN.STATS and path.is_file():
+                source = load_inert(path)["source"] | {"checkpoint": job.recipe}
+                recipes["statistics"] = json_digest(source)[:16]
         request = json_digest([asked, data, hardware.precision])
         if ranks.on_first(lambda: _is_finished(job.folder, request)):
             self.skipped += 1
         else:
-            aligns = cfg.TRAINER.NAME == "PromptAlignCTPT" and not options.ALIGN.STATS
-            if aligns and job.training and checkpoint and not default_path(checkpoint).exists():
-                _compute_statistics(job.training, hardware)
             trainer = build_trainer(cfg)
             trainer.test() if checkpoint else trainer.train()
-            made = ["checkpoint", *["statistics"] * aligns] if job.recipe else []
-            ranks.on_first(
-                lambda: write_stamp(job.folder, request, dict.fromkeys(made, job.recipe))
-            )
+            ranks.on_first(lambda: write_stamp(job.folder, request, recipes))
         self.finished.append(job.folder)
 
     def _fail(self, job: Job, error: Exception) -> None:

@@ -81,6 +81,14 @@ class Data:
             )
         return split
 
+    def check_outside(self, output: Path) -> None:
+        """Pictures that we write inside a user's folder would join its images."""
+        out, root = output.expanduser().resolve(), self.root.resolve()
+        if self.name == "Folder" and out.is_relative_to(root):
+            raise InputError(
+                f"{out} would become a class of {root}. Give an --output-dir outside it."
+            )
+
     def describe(self, split: Split) -> dict[str, Any]:
         """What identifies `split` in a run's settings, wherever its root is mounted."""
         top = f"{self.root if self.root.is_dir() else self.root.parent}{os.sep}"

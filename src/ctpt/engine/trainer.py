@@ -12,7 +12,7 @@ from ctpt import ranks
 from ctpt.engine.data import Data
 from ctpt.engine.host import ENGINE, TrainerX
 from ctpt.engine.options import extend_cfg
-from ctpt.errors import ImageError, InputError
+from ctpt.errors import ImageError
 from ctpt.evaluation import Predictor, claimed, evaluate
 from ctpt.model.hardware import Hardware
 from ctpt.results.folder import RunFolder
@@ -44,11 +44,7 @@ class Trainer(TrainerX):
 
     def build_data_loader(self) -> None:
         self.data = Data(self.cfg)
-        out, root = self.folder.path.resolve(), self.data.root.resolve()
-        if self.data.name == "Folder" and out.is_relative_to(root):
-            raise InputError(
-                f"{out} would become a class of {root}. Give an --output-dir outside it."
-            )
+        self.data.check_outside(self.folder.path)
         self.test_split = self.data.split(self.cfg.TEST.SPLIT, limited=True)
         self.classnames = self.test_split.classes
         self.num_classes = len(self.classnames)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ctpt.checks import spelling
+from ctpt.files import json_digest
 from ctpt.results.folder import RunFolder
 from ctpt.results.scores import Scores
 
@@ -37,6 +38,8 @@ def finish(folder: RunFolder, details: dict[str, Any]) -> tuple[dict[str, Any], 
     answers = SavedAnswers.read(folder.path)
     scores = answers.scores()
     results = {**scores.summary(), "atfd": float(answers.atfd.mean()), **details}
+    hashes = sorted(record["image_hash"] for record in folder.records())
+    results["images_digest"] = json_digest(hashes)[:16]
     about = details["settings"]
     method = about.get("method", about["trainer"])
     name = about["trainer"] if spelling(method) == spelling(about["trainer"]) else method

@@ -30,6 +30,10 @@ class Run:
         settings = results.get("settings")
         if not (isinstance(settings, dict) and {"trainer", "dataset"} <= settings.keys()):
             raise InputError(f"{path} has a results.json without settings.")
+        # Data sets with equal file names are told apart by their content.
+        settings = settings | {
+            "images_hash": f"{settings.get('images_hash')}{results.get('images_digest', '')}"
+        }
         return cls(path, results, dict(_flatten(settings | read_stamp(path).get("recipes", {}))))
 
     @property
@@ -37,7 +41,8 @@ class Run:
         """Whether the figures come from a part of the split."""
         limit = self.settings.get("limit")
         cut = limit is not None and limit <= self.settings.get("images", limit)
-        return cut or bool(self.results.get("unreadable"))
+        few = self.settings.get("split") == "val" and bool(self.settings.get("shots"))  # as in CoOp
+        return cut or few or bool(self.results.get("unreadable"))
 
     @cached_property
     def chance(self) -> dict[str, float]:

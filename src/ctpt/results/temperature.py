@@ -11,6 +11,7 @@ from ctpt.checks import number
 from ctpt.errors import InputError
 from ctpt.results.finished import SavedAnswers, finish
 from ctpt.results.folder import RunFolder, sole_writer
+from ctpt.results.runs import read_stamp, write_stamp
 from ctpt.results.scores import result_block
 
 LOWEST, HIGHEST = 0.01, 100.0
@@ -64,6 +65,8 @@ def scale_run(source: Path, target: Path, temperature: float) -> dict[str, Any]:
         metrics = {"format", "atfd", *SavedAnswers.read(source).scores().summary()}
         details = {key: value for key, value in before.items() if key not in metrics}
         results, _ = finish(folder, details | {"settings": settings})
+        if recipes := read_stamp(source).get("recipes"):  # so that its seeds are still averaged
+            write_stamp(target, "", recipes)
         folder.log(f"{source} at temperature {temperature:.4f}\nFinish training")
         folder.log(result_block(results))
     return results
