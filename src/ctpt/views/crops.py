@@ -57,7 +57,8 @@ def apply_crops(pixels: Tensor, crops: Sequence[Crop], size: int) -> Tensor:
 def crop_each(pixels: Tensor, crops: Sequence[Crop], size: int) -> Tensor:
     views = []
     for top, left, height, width, flip in crops:
-        view = TF.resized_crop(pixels, top, left, height, width, [size, size], antialias=True)
+        part = pixels[None, :, top : top + height, left : left + width]
+        view = F.interpolate(part, (size, size), mode="bilinear", antialias=True)[0]
         views.append(view.flip(-1) if flip else view)
     return torch.stack(views)
 
