@@ -15,9 +15,10 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from ctpt.classifier import Classifier, Prediction
+    from ctpt.classifier import Classifier
     from ctpt.engine.options import extend_cfg
     from ctpt.errors import CtptError
+    from ctpt.prediction import Prediction
     from ctpt.results.metrics import ece
     from ctpt.tuning.losses import atfd
     from ctpt.tuning.methods import Method, register_method
@@ -29,7 +30,7 @@ else:
         "Classifier": "ctpt.classifier",
         "CtptError": "ctpt.errors",
         "Method": "ctpt.tuning.methods",
-        "Prediction": "ctpt.classifier",
+        "Prediction": "ctpt.prediction",
         "atfd": "ctpt.tuning.losses",
         "ece": "ctpt.results.metrics",
         "extend_cfg": "ctpt.engine.options",

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -21,6 +21,7 @@ from ctpt.model.learned import LearnedPrompt
 from ctpt.model.prompts import build_prompt
 from ctpt.model.weights import BackboneSource, backbone_name, load_model, weights_digest
 from ctpt.pipeline import Pipeline
+from ctpt.prediction import Prediction, from_log_probs
 from ctpt.tuning.methods import find_method
 from ctpt.tuning.settings import Settings
 from ctpt.views.cache import CacheKey, FeatureStore, cache_folder
@@ -33,22 +34,6 @@ EMBEDDINGS_FORMAT = 1
 
 Images = ImageSource | Iterable[ImageSource]
 T = TypeVar("T")
-
-
-@dataclass(frozen=True, eq=False)
-class Prediction:
-    """The answer for one image."""
-
-    label: str  #: the name of the most probable class
-    index: int  #: its place in the class list
-    confidence: float  #: its probability
-    atfd: float = field(repr=False)  #: dispersion of the class features that gave the answer
-    log_probs: Tensor = field(repr=False)  #: [C], fp32, on the CPU
-
-    @property
-    def probabilities(self) -> Tensor:
-        """[C], in the order of the class list."""
-        return self.log_probs.exp()
 
 
 class Classifier:
@@ -176,10 +161,7 @@ class Classifier:
         return load_batches(sources, pipeline.maker, pipeline.images_per_pass, as_stored)  # type: ignore[arg-type]
 
     def _predict(self, plans: list[ViewPlan]) -> list[Prediction]:
-        log_probs, atfds = self._finite(Pipeline.predict, plans)
-        indices, confidences = log_probs.argmax(-1).tolist(), log_probs.amax(-1).exp().tolist()
-        rows = zip(indices, confidences, atfds.tolist(), log_probs, strict=True)
-        return [Prediction(self.classes[index], index, *rest) for index, *rest in rows]
+        return from_log_probs(self.classes, *self._finite(Pipeline.predict, plans))
 
     def _finite(
         self, compute: Callable[[Pipeline, T], Sequence[Tensor]], inputs: T

@@ -9,9 +9,9 @@ from typing import Any
 from tqdm import tqdm
 
 from ctpt import ranks
-from ctpt.classifier import Prediction
 from ctpt.errors import ImageError, InputError
 from ctpt.files import file_digest
+from ctpt.prediction import Prediction
 from ctpt.results.finished import finish
 from ctpt.results.folder import RunFolder, sole_writer
 from ctpt.results.journal import Journal

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from ctpt.align.statistics import Statistics
 from ctpt.checks import integer, number
-from ctpt.classifier import Prediction
 from ctpt.errors import ImageError
 from ctpt.model.prompted import Maple
+from ctpt.prediction import Prediction
 from ctpt.training.gradients import gradient, set_gradient
 from ctpt.training.predict import map_views, predictions
 from ctpt.tuning.losses import atfd, confident_views, marginal_entropy

@@ -15,7 +15,7 @@ from ctpt.cli.inputs import add_classifier_arguments, build_classifier, class_na
 from ctpt.errors import ImageError, InputError, MissingError
 
 if TYPE_CHECKING:
-    from ctpt.classifier import Prediction
+    from ctpt.prediction import Prediction
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,19 +3,18 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-import torch
 from torch import Tensor
 
 from ctpt import ranks
-from ctpt.classifier import Prediction
 from ctpt.errors import ImageError
 from ctpt.model.clip import Clip
 from ctpt.model.prompted import PromptedClip
+from ctpt.prediction import Prediction, from_log_probs
 from ctpt.split import Sample
 from ctpt.training.gradients import not_finite
 from ctpt.tuning.losses import atfd
 from ctpt.views.loader import load_batches
-from ctpt.views.maker import ViewMaker, ViewPlan
+from ctpt.views.maker import ViewMaker, ViewPlan, render
 
 T = TypeVar("T")
 
@@ -35,8 +34,8 @@ def map_views(
     device, at_once = clip.hardware.device, clip.views_per_pass
     for batch in load_batches(paths, maker, max(1, at_once // maker.views), as_stored):
         with clip.hardware.isolated():
-            views = [plan.render(device, at_once) for plan in batch if isinstance(plan, ViewPlan)]
-            results = iter(list(compute(torch.stack(views))) if views else [])
+            plans = [plan for plan in batch if isinstance(plan, ViewPlan)]
+            results = iter(list(compute(render(plans, device, at_once))) if plans else [])
         for item in batch:
             yield item if isinstance(item, ImageError) else next(results)
 
@@ -46,14 +45,7 @@ def predictions(model: PromptedClip, features: Tensor, classes: Tensor) -> list[
     log_probs = model.logits(features, classes).log_softmax(-1).cpu()
     if not log_probs.isfinite().all():
         raise not_finite("A prediction", model.clip.hardware)
-    answers = []
-    for row, dispersion in zip(
-        log_probs, atfd(classes).expand(len(features)).tolist(), strict=True
-    ):
-        index = int(row.argmax())
-        confidence = row[index].exp().item()
-        answers.append(Prediction(model.classes[index], index, confidence, dispersion, row))
-    return answers
+    return from_log_probs(model.classes, log_probs, atfd(classes).expand(len(features)))
 
 
 def predict(

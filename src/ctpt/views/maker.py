@@ -25,9 +25,6 @@ class ViewPlan:
     crops: list[Crop]
     mixes: list[Mix]  # one for each crop, or none
 
-    def render(self, device: torch.device, at_once: int) -> Tensor:
-        return render([self], device, at_once)[0]
-
 
 def render(plans: Sequence[ViewPlan], device: torch.device, at_once: int) -> Tensor:
     """[B, V, 3, S, S], from 0 to 255. View 0 is the centre crop. AugMix takes `at_once` views."""
