@@ -47,9 +47,10 @@ def cost(args, folder, method, prompts):
     """Seconds an image without the cache, on this run's classes and first images."""
     classifier = Classifier(RunFolder(folder).classes(), args.backbone, method, prompts)
     lines = (folder / "predictions.jsonl").read_text().splitlines()
-    count = classifier._pipeline.images_per_pass * (1 if classifier.settings.views > 1 else 8)
+    batches, repeats = (1, 1) if classifier.settings.views > 1 else (4, 5)
+    count = classifier._pipeline.images_per_pass * batches
     paths = [json.loads(line)["path"] for line in lines[:count]]
-    return fastest(lambda: classifier.predict(paths), 1) / len(paths)
+    return fastest(lambda: classifier.predict(paths), repeats) / len(paths)
 
 
 def describe(folder):
@@ -72,7 +73,9 @@ def draw(boards, path):
         )
         marker, colour = "os"[place // len(COLOURS)], COLOURS[place % len(COLOURS)]
         axes.plot(time, error, marker, color=colour, label=f"{rows[0]['method']} ({accuracy:.1f}%)")
-    axes.set(xscale="log", xlabel="Seconds an image", ylabel="Mean ECE (%)", ylim=(0, None))
+    axes.set(xscale="log", yscale="log", xlabel="Seconds an image", ylabel="Mean ECE (%)")
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter("{x:g}")
     figure.legend(title="Method (mean accuracy)", loc="outside right upper", fontsize=8)
     save_figure(figure, path)
 
