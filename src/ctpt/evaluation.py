@@ -105,16 +105,18 @@ class _Progress(tqdm):
         self._correct: list[bool] = []
         self._due = 0.0
         for record in journal.records():
-            self._confidence.append(record["confidence"])
-            self._correct.append(record["prediction"] == record["label"])
+            self._count(record)
         done = len(self._correct)
         super().__init__(
             initial=done, total=done + remaining, unit="image", disable=ranks.rank() > 0
         )
 
-    def note(self, record: dict[str, Any]) -> None:
+    def _count(self, record: dict[str, Any]) -> None:
         self._confidence.append(record["confidence"])
         self._correct.append(record["prediction"] == record["label"])
+
+    def note(self, record: dict[str, Any]) -> None:
+        self._count(record)
         if (start := time.monotonic()) >= self._due or self.n + 1 == self.total:
             accuracy = sum(self._correct) / len(self._correct)
             error = ece(self._confidence, self._correct)
