@@ -14,10 +14,10 @@ from tabulate import tabulate
 
 from common import fastest, train_py
 from ctpt import Classifier
-from ctpt.results.figures import COLOURS, panels, save_figure
-from ctpt.results.finished import SavedAnswers
-from ctpt.results.folder import RunFolder
-from ctpt.results.uncertainty import ece_floor, ece_interval
+from ctpt.calibration.uncertainty import ece_floor, ece_interval
+from ctpt.experiments.finished import SavedAnswers
+from ctpt.experiments.folder import RunFolder
+from ctpt.figures import COLOURS, panels, save_figure
 
 DATASETS = ("caltech101", "eurosat")
 FOUR = ["a photo of a", "a photo of the", "a picture of a", "a picture of the"]

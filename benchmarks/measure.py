@@ -9,11 +9,11 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from common import fastest, peak_gigabytes, seconds
 from ctpt import Classifier
+from ctpt.images.decode import decode
+from ctpt.images.views import render
 from ctpt.model.hardware import Hardware
-from ctpt.model.kernels import Linear
+from ctpt.model.kernels.layers import Linear
 from ctpt.model.weights import load_model
-from ctpt.views.decode import decode
-from ctpt.views.maker import render
 from literal import LiteralCTPT, make_views, unit
 
 LITERAL_CLASSES = 200  # on a CPU; more would take tens of gigabytes

@@ -85,7 +85,7 @@ def time_trainer(arguments):
     from contextlib import redirect_stderr, redirect_stdout
     from io import StringIO
 
-    from ctpt.cli.experiment import build_trainer, configure
+    from ctpt.experiments.setup import build_trainer, configure
 
     with redirect_stdout(StringIO()), redirect_stderr(StringIO()):
         return seconds(build_trainer(configure(*arguments)).train)
@@ -95,7 +95,7 @@ def every_trainer(scratch, backbones, paths):
     """Each with its shipped config and ten classes, on the first backbone that it has one for."""
     import ctpt.trainers
 
-    from ctpt.cli.experiment import CONFIGS
+    from ctpt.experiments.setup import CONFIGS
 
     root = write_root(scratch / "root", class_names(10, None), paths)[1]
     for trainer in sorted(ctpt.trainers.__all__, key=lambda name: name == "PromptAlignCTPT"):

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ctpt.engine.data import DataSource, register_source
+from ctpt.experiments.data import DataSource, register_source
 
 from .benchmarks import BENCHMARKS
 from .folder import read_folder

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from ctpt.errors import InputError, MissingError
 from ctpt.files import read_text
+from ctpt.images.decode import has_image_extension, is_visible, list_images
 from ctpt.model.openai import tokenize
 from ctpt.split import Sample, Split
-from ctpt.views.decode import has_image_extension, is_visible, list_images
 
 from .layout import listing
 

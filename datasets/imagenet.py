@@ -4,8 +4,8 @@ from pathlib import Path
 
 from ctpt.errors import InputError
 from ctpt.files import read_lines
+from ctpt.images.decode import list_images
 from ctpt.split import Sample, Split
-from ctpt.views.decode import list_images
 
 from .folder import subfolders
 from .layout import Benchmark

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from ctpt.errors import InputError, MissingError
-from ctpt.results.folder import sole_writer
+from ctpt.experiments.folder import sole_writer
 
 from .layout import Benchmark, listing
 from .mirror import ARCHIVES, IMAGENET_STEPS, Archive
@@ -13,7 +13,7 @@ from .transfer import Remote, download
 from .unpack import unpack
 from .verify import Findings, verify
 
-WORKSHOP = ".ctpt-downloads"  # under the root, so that the rename stays on one file system
+DOWNLOADS = ".ctpt-downloads"  # under the root, so that the rename stays on one file system
 
 
 def archive_of(benchmark: Benchmark, root: Path) -> Archive:
@@ -26,11 +26,11 @@ def archive_of(benchmark: Benchmark, root: Path) -> Archive:
 
 
 def install(benchmark: Benchmark, remote: Remote, root: Path) -> Findings:
-    workshop = root / WORKSHOP / benchmark.home
-    staging = workshop / "unpacked"
-    with sole_writer(workshop):
+    staging = root / DOWNLOADS / benchmark.home
+    staging = staging / "unpacked"
+    with sole_writer(staging):
         shutil.rmtree(staging, ignore_errors=True)  # what a killed process left
-        archive = download(remote, workshop)
+        archive = download(remote, staging)
         try:
             findings = _stage(benchmark, archive, staging)
             (staging / benchmark.home).rename((root / benchmark.home).resolve())

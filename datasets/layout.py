@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ctpt.engine.data import DataSource
 from ctpt.errors import MissingError
+from ctpt.experiments.data import DataSource
 from ctpt.split import Split
 
 

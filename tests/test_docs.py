@@ -12,9 +12,9 @@ import pytest
 import torch
 
 import ctpt
-from ctpt.engine.config import _flatten
-from ctpt.engine.options import OPTIONS
-from ctpt.tuning.methods import METHODS
+from ctpt.experiments.config import _flatten
+from ctpt.experiments.options import OPTIONS
+from ctpt.methods.registry import METHODS
 from support import REPO, code_blocks, commands, peer, save_picture
 
 PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
@@ -27,7 +27,7 @@ def _newcomer(vit, weights, root, monkeypatch):
     Path("names.txt").write_text("cat\ndog\n")
     monkeypatch.setenv("DATA", str(root))
     monkeypatch.setattr("ctpt.model.weights.fetch", lambda _: weights)
-    monkeypatch.setattr("ctpt.tuning.methods.METHODS", dict(METHODS))
+    monkeypatch.setattr("ctpt.methods.registry.METHODS", dict(METHODS))
     monkeypatch.setattr(clip, "load", lambda *_, **__: (vit, clip.clip._transform(32)))
 
 

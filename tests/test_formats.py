@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from safetensors import safe_open
 
-from ctpt.results.finished import SavedAnswers
-from ctpt.results.folder import RunFolder
-from ctpt.views.cache import CacheKey, FeatureStore
+from ctpt.experiments.finished import SavedAnswers
+from ctpt.experiments.folder import RunFolder
+from ctpt.images.cache import CacheKey, FeatureStore
 from support import REPO
 
 FORMATS = REPO / "tests" / "formats"

@@ -1,5 +1,5 @@
-from ctpt.engine.host import register_trainer
-from ctpt.engine.learning import LearningTrainer
+from ctpt.experiments.hosts.choice import register_trainer
+from ctpt.experiments.trainers.learning import LearningTrainer
 
 
 @register_trainer

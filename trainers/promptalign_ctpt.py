@@ -1,5 +1,5 @@
-from ctpt.engine.aligning import AligningTrainer
-from ctpt.engine.host import register_trainer
+from ctpt.experiments.hosts.choice import register_trainer
+from ctpt.experiments.trainers.aligning import AligningTrainer
 
 
 @register_trainer

@@ -1,5 +1,5 @@
-from ctpt.engine.host import register_trainer
-from ctpt.engine.swapping import SwappingTrainer
+from ctpt.experiments.hosts.choice import register_trainer
+from ctpt.experiments.trainers.swapping import SwappingTrainer
 
 
 @register_trainer

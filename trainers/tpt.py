@@ -1,9 +1,9 @@
-from ctpt.engine.host import register_trainer
-from ctpt.engine.per_image import PerImageTrainer
+from ctpt.experiments.hosts.choice import register_trainer
+from ctpt.experiments.trainers.classifying import ClassifyingTrainer
 
 
 @register_trainer
-class TPT(PerImageTrainer):
+class TPT(ClassifyingTrainer):
     """Test-time prompt tuning (Shu et al., 2022): make an image's confident views agree."""
 
     method = "tpt"

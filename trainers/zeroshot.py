@@ -1,9 +1,9 @@
-from ctpt.engine.host import register_trainer
-from ctpt.engine.per_image import PerImageTrainer
+from ctpt.experiments.hosts.choice import register_trainer
+from ctpt.experiments.trainers.classifying import ClassifyingTrainer
 
 
 @register_trainer
-class ZeroShot(PerImageTrainer):
+class ZeroShot(ClassifyingTrainer):
     """CLIP on the centre crop, with the prompt as written."""
 
     method = "zeroshot"

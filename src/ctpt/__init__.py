@@ -15,13 +15,13 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from ctpt.calibration.metrics import ece
     from ctpt.classifier import Classifier
-    from ctpt.engine.options import extend_cfg
     from ctpt.errors import CtptError
+    from ctpt.experiments.options import extend_cfg
+    from ctpt.methods.losses import atfd
+    from ctpt.methods.registry import Method, register_method
     from ctpt.prediction import Prediction
-    from ctpt.results.metrics import ece
-    from ctpt.tuning.losses import atfd
-    from ctpt.tuning.methods import Method, register_method
 
     __version__: str
 else:
@@ -29,12 +29,12 @@ else:
     _HOMES = {
         "Classifier": "ctpt.classifier",
         "CtptError": "ctpt.errors",
-        "Method": "ctpt.tuning.methods",
+        "Method": "ctpt.methods.registry",
         "Prediction": "ctpt.prediction",
-        "atfd": "ctpt.tuning.losses",
-        "ece": "ctpt.results.metrics",
-        "extend_cfg": "ctpt.engine.options",
-        "register_method": "ctpt.tuning.methods",
+        "atfd": "ctpt.methods.losses",
+        "ece": "ctpt.calibration.metrics",
+        "extend_cfg": "ctpt.experiments.options",
+        "register_method": "ctpt.methods.registry",
     }
 
     def __getattr__(name: str) -> Any:

@@ -15,19 +15,19 @@ from torch import Tensor, nn
 
 from ctpt.errors import ImageError, InputError, NumericalError
 from ctpt.files import atomic
+from ctpt.images.cache import CacheKey, FeatureStore, cache_folder
+from ctpt.images.decode import ImageSource
+from ctpt.images.loader import load_batches
+from ctpt.images.views import ViewPlan
+from ctpt.methods.predictor import Pipeline
+from ctpt.methods.registry import find_method
+from ctpt.methods.settings import Settings
 from ctpt.model.clip import Clip
 from ctpt.model.hardware import Hardware
 from ctpt.model.learned import LearnedPrompt
 from ctpt.model.prompts import build_prompt
 from ctpt.model.weights import BackboneSource, backbone_name, load_model, weights_digest
-from ctpt.pipeline import Pipeline
 from ctpt.prediction import Prediction, from_log_probs
-from ctpt.tuning.methods import find_method
-from ctpt.tuning.settings import Settings
-from ctpt.views.cache import CacheKey, FeatureStore, cache_folder
-from ctpt.views.decode import ImageSource
-from ctpt.views.loader import load_batches
-from ctpt.views.maker import ViewPlan
 
 MAX_CLASSES = 100_000
 EMBEDDINGS_FORMAT = 1

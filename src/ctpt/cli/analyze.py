@@ -22,13 +22,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ctpt.checks import integer, number
-from ctpt.cli.inputs import class_names
 from ctpt.cli.prompts import add_prompt_arguments, model_arguments
 from ctpt.errors import InputError, MissingError
+from ctpt.names import class_names
 
 if TYPE_CHECKING:
-    from ctpt.analysis.measure import Subject
-    from ctpt.analysis.study import Finding, Plan
+    from ctpt.paper.measure import Subject
+    from ctpt.paper.study import Finding, Plan
 
 _OF_PROMPTS = ["prompts", "atfd", "tsne", "pareto", "ranks"]
 STUDIES = ["reliability", "tsne-tuned", "temperature", "lambda", *_OF_PROMPTS]
@@ -63,7 +63,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from ctpt.analysis.studies import run_studies
+    from ctpt.paper.analysis import run_studies
 
     plan = _plan(args)
     args.output_dir = args.output_dir or _default_folder(args)
@@ -84,7 +84,7 @@ def main(args: argparse.Namespace) -> None:
 
 def _default_folder(args: argparse.Namespace) -> Path:
     """Named for all that changes a study, so that one never replaces another."""
-    from ctpt.cli.experiment import backbone_label, folder_label
+    from ctpt.experiments.setup import backbone_label, folder_label
 
     add_arguments(parser := argparse.ArgumentParser())
     unnamed = ("studies", "datasets", "backbone", "root", "cache", "download", "device")
@@ -97,9 +97,9 @@ def _default_folder(args: argparse.Namespace) -> Path:
 
 
 def _plan(args: argparse.Namespace) -> "Plan":
-    from ctpt.analysis.study import Plan
-    from ctpt.analysis.templates import candidates
-    from ctpt.results.temperature import HIGHEST, LOWEST
+    from ctpt.calibration.temperature import HIGHEST, LOWEST
+    from ctpt.paper.study import Plan
+    from ctpt.paper.templates import candidates
 
     if args.limit is not None:
         integer("--limit", args.limit, 1)
@@ -118,10 +118,10 @@ def _root(args: argparse.Namespace) -> str:
 
 
 def _subject(name: str, args: argparse.Namespace) -> "Subject":
-    from ctpt.analysis.measure import Subject
-    from ctpt.cli.downloads import with_data
-    from ctpt.cli.experiment import configure
-    from ctpt.engine.data import Data
+    from ctpt.experiments.data import Data
+    from ctpt.experiments.downloads import with_data
+    from ctpt.experiments.setup import configure
+    from ctpt.paper.measure import Subject
 
     def read(cfg: Any) -> Subject:
         data = Data(cfg)
@@ -149,7 +149,7 @@ def _fitting_subject(args: argparse.Namespace) -> "Subject | None":
 
 
 def _class_lists(args: argparse.Namespace) -> dict[str, list[str]]:
-    from ctpt.cli.downloads import benchmark_named
+    from ctpt.experiments.downloads import benchmark_named
 
     lists: dict[str, list[str]] = {}
     for name in dict.fromkeys(args.datasets):
@@ -170,8 +170,8 @@ def _class_lists(args: argparse.Namespace) -> dict[str, list[str]]:
 
 
 def _ranks(lists: dict[str, list[str]], plan: "Plan", args: argparse.Namespace) -> "Finding":
-    from ctpt.analysis.measure import dispersions
-    from ctpt.analysis.ranking import rank_correlation
+    from ctpt.paper.measure import dispersions
+    from ctpt.paper.plots.ranking import rank_correlation
 
     model = model_arguments(args)
     atfd = {title: dispersions(classes, plan.prompts, model) for title, classes in lists.items()}
@@ -181,7 +181,7 @@ def _ranks(lists: dict[str, list[str]], plan: "Plan", args: argparse.Namespace) 
 def _save(name: str, finding: "Finding", plan: "Plan", args: argparse.Namespace) -> None:
     from ctpt.model.hardware import Hardware
     from ctpt.model.weights import backbone_name
-    from ctpt.results.tables import render_records
+    from ctpt.tables import render_records
 
     settings = {key: vars(args)[key] for key in ("datasets", "split", "limit", "views")}
     settings["backbone"] = backbone_name(args.backbone)

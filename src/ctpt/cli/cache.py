@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> None:
     from tabulate import tabulate
 
-    from ctpt.views.cache import FeatureStore, cache_folder
+    from ctpt.images.cache import FeatureStore, cache_folder
 
     root = cache_folder(args.dir or True)
     assert root is not None

@@ -42,8 +42,8 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _benchmarks(names: list[str]) -> list["Benchmark"]:
-    from ctpt.cli.downloads import benchmark_named
     from ctpt.datasets.benchmarks import BENCHMARKS
+    from ctpt.experiments.downloads import benchmark_named
 
     by_name = {benchmark.aliases.split()[0]: benchmark for benchmark in BENCHMARKS.values()}
     if "all" in map(str.lower, names):
@@ -53,8 +53,8 @@ def _benchmarks(names: list[str]) -> list["Benchmark"]:
 
 
 def _get(benchmark: "Benchmark", root: Path) -> None:
-    from ctpt.cli.downloads import get
     from ctpt.datasets.verify import is_absent, verify
+    from ctpt.experiments.downloads import get
 
     if is_absent(benchmark, root):
         get(benchmark, root)
@@ -68,8 +68,8 @@ def _get(benchmark: "Benchmark", root: Path) -> None:
 def _check(benchmarks: list["Benchmark"], root: Path, named: bool) -> int:
     from tabulate import tabulate
 
-    from ctpt.cli.downloads import advice
     from ctpt.datasets.verify import is_absent, verify
+    from ctpt.experiments.downloads import advice
 
     if not root.is_dir():
         raise MissingError(f"No such folder: {root}")

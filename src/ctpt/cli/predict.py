@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ctpt.checks import integer, number
-from ctpt.cli.inputs import add_classifier_arguments, build_classifier, class_names
+from ctpt.cli.arguments import add_classifier_arguments, build_classifier
 from ctpt.errors import ImageError, InputError, MissingError
+from ctpt.names import class_names
 
 if TYPE_CHECKING:
     from ctpt.prediction import Prediction
@@ -54,7 +55,7 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _images_at(path: Path) -> list[str]:
-    from ctpt.views.decode import list_images
+    from ctpt.images.decode import list_images
 
     if not path.exists():
         raise MissingError(f"No such image or folder: {path}")
@@ -80,7 +81,7 @@ def _describe(answer: "Prediction", classes: list[str], k: int, threshold: float
 def _table(rows: list[dict[str, Any]]) -> str:
     from tabulate import tabulate
 
-    from ctpt.results.tables import printable
+    from ctpt.tables import printable
 
     lines = []
     for row in rows:

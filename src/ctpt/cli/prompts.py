@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ctpt.checks import integer
-from ctpt.cli.inputs import class_names
+from ctpt.names import class_names
 
 STYLES = ["text", "markdown", "latex", "csv"]
 _MODEL = {
@@ -49,9 +49,9 @@ def model_arguments(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def main(args: argparse.Namespace) -> None:
-    from ctpt.analysis.measure import dispersions
-    from ctpt.analysis.templates import candidates
-    from ctpt.results.tables import render_records
+    from ctpt.paper.measure import dispersions
+    from ctpt.paper.templates import candidates
+    from ctpt.tables import render_records
 
     top = None if args.top is None else integer("--top", args.top, 1)
     classes, prompts = class_names(args.classes), candidates(args.prompts, args.candidates)

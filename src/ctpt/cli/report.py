@@ -17,8 +17,8 @@ from ctpt.cli.prompts import STYLES
 from ctpt.errors import InputError, MissingError
 
 if TYPE_CHECKING:
-    from ctpt.results.grouping import Row
-    from ctpt.results.runs import Run
+    from ctpt.experiments.grouping import Row
+    from ctpt.experiments.runs import Run
 
 _SUFFIXES = {".md": "markdown", ".tex": "latex", ".csv": "csv"}
 _MOST_DIAGRAMS = 36
@@ -37,10 +37,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from ctpt.results.grouping import group
-    from ctpt.results.report import Report
-    from ctpt.results.runs import find_runs
-    from ctpt.results.tables import write_table
+    from ctpt.experiments.grouping import group
+    from ctpt.experiments.report import Report
+    from ctpt.experiments.runs import find_runs
+    from ctpt.tables import write_table
 
     runs, notes = find_runs(folder.expanduser() for folder in args.folders)
     if not runs:
@@ -62,7 +62,7 @@ def main(args: argparse.Namespace) -> None:
 
 
 def _of_datasets(runs: list["Run"], names: list[str]) -> list["Run"]:
-    from ctpt.cli.downloads import benchmark_named
+    from ctpt.experiments.downloads import benchmark_named
 
     present = [run.settings["dataset"] for run in runs]
     official = (benchmark.name if (benchmark := benchmark_named(n)) else n for n in names)
@@ -72,12 +72,12 @@ def _of_datasets(runs: list["Run"], names: list[str]) -> list["Run"]:
 
 def _draw(rows: list["Row"], path: Path) -> None:
     """A diagram for each cell, from its first seed."""
-    from ctpt.results.figures import save_figure
-    from ctpt.results.finished import SavedAnswers
-    from ctpt.results.folder import RunFolder
-    from ctpt.results.grouping import datasets_of
-    from ctpt.results.reliability import bin_rows, side_by_side
-    from ctpt.results.tables import as_csv, write_table
+    from ctpt.calibration.reliability import bin_rows, side_by_side
+    from ctpt.experiments.finished import SavedAnswers
+    from ctpt.experiments.folder import RunFolder
+    from ctpt.experiments.grouping import datasets_of
+    from ctpt.figures import save_figure
+    from ctpt.tables import as_csv, write_table
 
     cells = [(row, name) for name in datasets_of(rows) for row in rows if name in row.cells]
     if not path.name:

@@ -59,8 +59,8 @@ def main(args: argparse.Namespace) -> None:
     pairs = option_pairs(args.opts)
     flags = {key: value for _, key, _ in _FLAGS if (value := vars(args)[key]) not in (None, "")}
 
-    from ctpt.cli.downloads import with_data
-    from ctpt.cli.experiment import build_trainer, configure
+    from ctpt.experiments.downloads import with_data
+    from ctpt.experiments.setup import build_trainer, configure
 
     root = os.environ.get("DATA", "")
     start = args.model_dir + ("" if args.load_epoch is None else f"-{args.load_epoch}")

@@ -32,8 +32,8 @@ def main(args: argparse.Namespace) -> None:
     from tqdm import tqdm
 
     from ctpt import ranks
-    from ctpt.align.statistics import Statistics, default_path
-    from ctpt.cli.experiment import build_trainer, configure
+    from ctpt.experiments.setup import build_trainer, configure
+    from ctpt.methods.source_statistics import Statistics, default_path
 
     options = {
         "TRAINER.NAME": "PromptAlignCTPT",

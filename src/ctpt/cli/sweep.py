@@ -26,8 +26,8 @@ from ctpt.cli.run import add_option_arguments, option_pairs
 from ctpt.errors import InputError
 
 if TYPE_CHECKING:
-    from ctpt.analysis.sweeps import Method, Table
-    from ctpt.cli.sweeper import Sweeper
+    from ctpt.experiments.sweep import Sweeper
+    from ctpt.paper.tables import Method, Table
 
 AFTER_INTERRUPT = "Run the same command again to go on from here."
 
@@ -71,9 +71,9 @@ def main(args: argparse.Namespace) -> int:
     pairs = _pairs(args)
     seeds = [integer("--seeds", int(s) if s.isdecimal() else s, 0) for s in args.seeds]
 
-    from ctpt.analysis.sweeps import TABLES
-    from ctpt.cli.jobs import Request
-    from ctpt.cli.sweeper import Sweeper
+    from ctpt.experiments.grid import Request
+    from ctpt.experiments.sweep import Sweeper
+    from ctpt.paper.tables import TABLES
 
     name = choose("table", f"table{args.table}" if args.table.isdecimal() else args.table, TABLES)
     table, root = TABLES[name], args.root or os.environ.get("DATA", "")
@@ -120,9 +120,9 @@ def _checkpoints(table: "Table", given: list[str]) -> dict[str, str]:
 
 def _conclude(sweeper: "Sweeper", table: "Table", folder: Path) -> int:
     from ctpt import ranks
-    from ctpt.results.grouping import group
-    from ctpt.results.report import Report
-    from ctpt.results.runs import Run
+    from ctpt.experiments.grouping import group
+    from ctpt.experiments.report import Report
+    from ctpt.experiments.runs import Run
 
     status = int(bool(sweeper.failures) or not sweeper.finished)
     if ranks.rank() > 0:

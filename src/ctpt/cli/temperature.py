@@ -19,8 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from ctpt.results.folder import RunFolder
-    from ctpt.results.temperature import fit_run, scale_run
+    from ctpt.calibration.temperature import fit_run, scale_run
+    from ctpt.experiments.folder import RunFolder
 
     runs = [run.expanduser() for run in args.runs]
     if args.output_dir and len(runs) != 1:

@@ -7,9 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ctpt.model.hardware import Hardware
-from ctpt.model.resnet import ResNet
-from ctpt.model.text import TextEncoder
-from ctpt.model.vit import VisionTransformer
+from ctpt.model.kernels.resnet import ResNet
+from ctpt.model.kernels.text import TextEncoder
+from ctpt.model.kernels.vit import VisionTransformer
 
 PIXEL_MEAN = (0.48145466, 0.4578275, 0.40821073)
 PIXEL_STD = (0.26862954, 0.26130258, 0.27577711)

@@ -12,8 +12,8 @@ from ctpt.checks import choose
 from ctpt.errors import InputError
 from ctpt.model.checkpoint import Checkpoint
 from ctpt.model.clip import Clip
+from ctpt.model.kernels.text import TextEncoder
 from ctpt.model.prompts import Layout, Prompt
-from ctpt.model.text import TextEncoder
 
 
 class TextPrompts(nn.Module):

@@ -11,10 +11,10 @@ from ctpt.checks import integer
 from ctpt.errors import InputError
 from ctpt.model.checkpoint import MAPLE_LEARNER, TEXT_LEARNER, Checkpoint
 from ctpt.model.clip import Clip
+from ctpt.model.kernels.text import ClassEncoder
+from ctpt.model.kernels.vit import VisionTransformer
 from ctpt.model.learned import TextPrompts, load_into, starting_context, stored_layout
 from ctpt.model.prompts import Layout
-from ctpt.model.text import ClassEncoder
-from ctpt.model.vit import VisionTransformer
 
 
 class PromptedClip:

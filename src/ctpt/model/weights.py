@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from ctpt.errors import InputError, MissingError
 from ctpt.files import file_digest
-from ctpt.model.backbones import BACKBONES, Backbone, find_backbone
+from ctpt.model.catalogue import BACKBONES, Backbone, find_backbone
 from ctpt.model.openai import stock_model
 from ctpt.model.unpickle import load_inert
 

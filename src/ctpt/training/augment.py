@@ -10,7 +10,7 @@ from torchvision import transforms
 
 from ctpt.checks import choose, number
 from ctpt.errors import InputError
-from ctpt.views.crops import centre_crop
+from ctpt.images.crops import centre_crop
 
 # In Dassl's order. The backbone always normalises, and the centre crop replaces a random one.
 TRANSFORMS = (

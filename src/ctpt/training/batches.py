@@ -12,8 +12,8 @@ from torch.utils.data import DataLoader, Dataset
 
 from ctpt import ranks
 from ctpt.errors import ImageError
+from ctpt.images.decode import decode
 from ctpt.split import Sample
-from ctpt.views.decode import decode
 
 
 class Batch(NamedTuple):

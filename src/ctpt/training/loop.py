@@ -7,10 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ctpt.methods.losses import atfd
 from ctpt.model.prompted import PromptedClip
 from ctpt.training.batches import Batch
 from ctpt.training.gradients import gradient, not_finite, set_gradient, sum_over_ranks
-from ctpt.tuning.losses import atfd
 
 
 class Objective:

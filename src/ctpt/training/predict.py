@@ -7,14 +7,14 @@ from torch import Tensor
 
 from ctpt import ranks
 from ctpt.errors import ImageError
+from ctpt.images.loader import load_batches
+from ctpt.images.views import ViewMaker, ViewPlan, render
+from ctpt.methods.losses import atfd
 from ctpt.model.clip import Clip
 from ctpt.model.prompted import PromptedClip
 from ctpt.prediction import Prediction, from_log_probs
 from ctpt.split import Sample
 from ctpt.training.gradients import not_finite
-from ctpt.tuning.losses import atfd
-from ctpt.views.loader import load_batches
-from ctpt.views.maker import ViewMaker, ViewPlan, render
 
 T = TypeVar("T")
 

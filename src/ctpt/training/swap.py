@@ -13,9 +13,9 @@ from torch import Tensor
 from ctpt import ranks
 from ctpt.checks import integer, number
 from ctpt.errors import ImageError, InputError
+from ctpt.model.kernels.text import ClassEncoder
 from ctpt.model.prompted import PromptedClip
 from ctpt.model.prompts import Prompt
-from ctpt.model.text import ClassEncoder
 from ctpt.prediction import Prediction
 from ctpt.split import Sample
 from ctpt.training.loop import Objective

@@ -1,1 +1,0 @@
-"""PromptAlign: test-time tuning of prompts that enter the image encoder."""

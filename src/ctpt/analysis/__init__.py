@@ -1,1 +1,0 @@
-"""The paper's studies of prompts, of λ and of text features."""

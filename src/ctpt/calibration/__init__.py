@@ -1,0 +1,1 @@
+"""Metrics, their uncertainty, the reliability diagram and temperature scaling."""

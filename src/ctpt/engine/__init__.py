@@ -1,1 +1,0 @@
-"""The one place that knows Dassl and yacs."""

@@ -1,0 +1,1 @@
+"""Configs, runs, sweeps and reports. Only this package knows Dassl and yacs."""

@@ -1,0 +1,1 @@
+"""What runs a trainer: Dassl, or a small stand-in for it."""

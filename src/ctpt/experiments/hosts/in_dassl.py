@@ -1,0 +1,65 @@
+"""Our place in Dassl's registries. Imported only where Dassl is the host."""
+
+from typing import Any
+
+from dassl.config.defaults import _C as DEFAULTS
+from dassl.data.datasets import DATASET_REGISTRY
+from dassl.engine import TRAINER_REGISTRY, TrainerX
+from dassl.evaluation import EVALUATOR_REGISTRY, Classification
+from torch import Tensor
+
+from ctpt.calibration.scores import CALIBRATION, Scores, metric_lines
+from ctpt.errors import NumericalError
+
+__all__ = ["DEFAULTS", "TrainerX", "build_dataset", "offer_trainer"]
+
+
+def offer_trainer(trainer: type) -> None:
+    _offer(TRAINER_REGISTRY, trainer)
+
+
+def _offer(registry: Any, ours: type) -> None:
+    """Register `ours`, but let a fork's class of that name win, whichever is imported first."""
+    if ours.__name__ in registry.registered_names():
+        return
+    registry.register(ours)
+    register = registry._do_register
+
+    def register_over_ours(name: str, theirs: type, force: bool = False) -> None:
+        register(name, theirs, force or (name == ours.__name__ and registry.get(name) is ours))
+
+    registry._do_register = register_over_ours
+
+
+def build_dataset(cfg: Any) -> Any:
+    name = cfg.DATASET.NAME
+    return DATASET_REGISTRY.get(name)(cfg) if name in DATASET_REGISTRY.registered_names() else None
+
+
+class Calibration(Classification):
+    """Dassl's evaluator, plus calibration. `TEST.EVALUATOR Calibration` selects it."""
+
+    def __init__(self, cfg: Any, **options: Any) -> None:
+        super().__init__(cfg, **options)
+        self._scores = Scores()
+
+    def reset(self) -> None:
+        super().reset()
+        self._scores = Scores()
+
+    def process(self, mo: Tensor, gt: Tensor) -> None:
+        """Logits [B, C] and labels [B], under Dassl's names."""
+        super().process(mo, gt)
+        log_probs = mo.detach().float().log_softmax(-1).cpu()
+        if log_probs.isnan().any():
+            raise NumericalError("The model's logits hold NaN or infinity.")
+        self._scores.add(log_probs.numpy(), gt.cpu().numpy())
+
+    def evaluate(self) -> dict[str, float]:
+        results, metrics = super().evaluate(), self._scores.summary()
+        print("\n".join(metric_lines(metrics, CALIBRATION)))
+        results.update({name: metrics[name] for name in CALIBRATION if metrics[name] is not None})
+        return results
+
+
+_offer(EVALUATOR_REGISTRY, Calibration)

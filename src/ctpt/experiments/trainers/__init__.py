@@ -1,0 +1,1 @@
+"""The bases of the trainers in `ctpt.trainers`."""

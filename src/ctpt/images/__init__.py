@@ -1,0 +1,1 @@
+"""From image sources to view features: decoding, crops, AugMix and the cache."""

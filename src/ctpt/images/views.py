@@ -1,0 +1,68 @@
+"""An image's views: planned on the CPU from the seed and its pixels, rendered on any device."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from random import Random
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from ctpt.images.augmix import Mix, apply_mixes, draw_mix
+from ctpt.images.crops import Crop, apply_crops, centre_crop, draw_crop
+from ctpt.images.upload import upload
+
+
+@dataclass(frozen=True)
+class ViewPlan:
+    """All that is needed to render one image's views, with no randomness left."""
+
+    digest: str  # of the decoded pixels
+    centre: Tensor  # uint8 [3, S, S]
+    pixels: Tensor | None  # uint8 [3, H, W], kept only if there are crops
+    crops: list[Crop]
+    mixes: list[Mix]  # one for each crop, or none
+
+
+def render(plans: Sequence[ViewPlan], device: torch.device, at_once: int) -> Tensor:
+    """[B, V, 3, S, S], from 0 to 255. View 0 is the centre crop. AugMix takes `at_once` views."""
+    centres = upload(torch.stack([plan.centre for plan in plans]), device)[:, None]
+    cropped = [
+        apply_crops(upload(plan.pixels, device), plan.crops, centres.shape[-1])
+        for plan in plans
+        if plan.pixels is not None
+    ]
+    if not cropped:
+        return centres.float()
+    views = torch.cat(cropped)
+    if mixes := [mix for plan in plans for mix in plan.mixes]:
+        parts = (slice(start, start + at_once) for start in range(0, len(mixes), at_once))
+        views = torch.cat([apply_mixes(views[part], mixes[part]) for part in parts])
+    return torch.cat([centres.float(), views.unflatten(0, (len(plans), -1)).float()], dim=1)
+
+
+@dataclass(frozen=True)
+class ViewMaker:
+    size: int
+    views: int
+    augmix: bool
+    seed: int
+
+    def plan(self, image: Image.Image) -> ViewPlan:
+        centre = _tensor(np.array(centre_crop(image, self.size)))
+        pixels = np.array(image)
+        digest = f"{hashlib.sha256(pixels.data).hexdigest()}-{image.width}"
+        if self.views == 1:
+            return ViewPlan(digest, centre, None, [], [])
+        key = f"{self.seed} {digest}"
+        # Two streams, so that the crops are the same with AugMix and without it.
+        for_crops, for_mixes = Random(f"crops {key}"), Random(f"mixes {key}")
+        crops = [draw_crop(for_crops, image.height, image.width) for _ in range(self.views - 1)]
+        mixes = [draw_mix(for_mixes, self.size) for _ in crops if self.augmix]
+        return ViewPlan(digest, centre, _tensor(pixels), crops, mixes)
+
+
+def _tensor(pixels: np.ndarray) -> Tensor:
+    return torch.from_numpy(pixels).permute(2, 0, 1)

@@ -1,0 +1,57 @@
+"""CLIP's ResNet."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ctpt.model.hardware import Hardware
+from ctpt.model.kernels.layers import Conv, Linear
+from ctpt.model.kernels.transformer import FirstTokenAttention
+
+
+class ResNet:
+    def __init__(self, visual: Any, hardware: Hardware) -> None:
+        layers = [visual.layer1, visual.layer2, visual.layer3, visual.layer4]
+        pool = visual.attnpool
+        qkv = [pool.q_proj, pool.k_proj, pool.v_proj]
+        self.stem = _three_convs(visual, hardware)
+        self.blocks = [_Bottleneck(block, hardware) for layer in layers for block in layer]
+        self.positions = hardware.place(pool.positional_embedding)
+        self.pool = FirstTokenAttention(
+            [part.weight for part in qkv], [part.bias for part in qkv], pool.num_heads, hardware
+        )
+        self.project = Linear(pool.c_proj.weight, pool.c_proj.bias, hardware)
+
+    def __call__(self, pixels: Tensor) -> Tensor:
+        """[B, 3, S, S] -> [B, D]."""
+        x = pixels.contiguous(memory_format=torch.channels_last)
+        for conv in self.stem:
+            x = conv(x)
+        x = F.avg_pool2d(x, 2)
+        for block in self.blocks:
+            x = block(x)
+        x = x.flatten(2).mT  # [B, T - 1, W]
+        x = torch.cat([x.mean(1, keepdim=True), x], dim=1) + self.positions
+        return self.project(self.pool(x))
+
+
+class _Bottleneck:
+    def __init__(self, block: Any, hardware: Hardware) -> None:
+        self.stride: int = block.stride
+        self.narrow, self.spatial, self.widen = _three_convs(block, hardware)
+        self.shortcut = None
+        if block.downsample is not None:
+            _, conv, norm = block.downsample
+            self.shortcut = Conv(conv, norm, hardware, relu=False)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        y = self.spatial(self.narrow(x))
+        if self.stride > 1:
+            x, y = F.avg_pool2d(x, self.stride), F.avg_pool2d(y, self.stride)
+        return self.widen(y, residual=x if self.shortcut is None else self.shortcut(x))
+
+
+def _three_convs(owner: Any, hardware: Hardware) -> list[Conv]:
+    return [Conv(getattr(owner, f"conv{i}"), getattr(owner, f"bn{i}"), hardware) for i in (1, 2, 3)]

@@ -1,0 +1,76 @@
+"""CLIP's vision transformer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ctpt.model.hardware import Hardware
+from ctpt.model.kernels.layers import Linear
+from ctpt.model.kernels.transformer import Block, FeedForward, FirstTokenAttention, Norm, attention
+
+
+class VisionTransformer:
+    def __init__(self, visual: Any, hardware: Hardware) -> None:
+        *blocks, last = visual.transformer.resblocks
+        dtype = hardware.dtype
+        self.width: int = visual.conv1.out_channels
+        self.patch: int = visual.conv1.kernel_size[0]
+        self.embed = Linear(visual.conv1.weight.permute(0, 2, 3, 1).flatten(1), None, hardware)
+        self.class_token = hardware.place(visual.class_embedding)
+        self.positions = hardware.place(visual.positional_embedding)
+        self.norm_in = Norm(visual.ln_pre, hardware, dtype)
+        self.blocks = [Block(block, hardware, dtype) for block in blocks]
+        self.last_block = _ClassTokenBlock(last, hardware)
+        self.norm_out = Norm(visual.ln_post, hardware, dtype)
+        self.project = Linear(visual.proj.T, None, hardware)
+
+    def __call__(
+        self, pixels: Tensor, prompts: Sequence[Tensor] = (), inputs: list[Tensor] | None = None
+    ) -> Tensor:
+        """[B, 3, S, S] -> [B, D].
+
+        As in MaPLe, `prompts[j]` [M, W] are the last tokens that block j reads. Each block's input
+        [B, T, W] is appended to `inputs`.
+        """
+        x = self._tokens(pixels)
+        x = self.norm_in(_with_prompt(x, prompts[0]) if prompts else x)
+        for index in range(len(self.blocks) + 1):
+            if 0 < index < len(prompts):
+                x = _with_prompt(x[:, : len(self.positions)], prompts[index])
+            if inputs is not None:
+                inputs.append(x)
+            if index < len(self.blocks):
+                x = self.blocks[index](x, _attend_to_all)
+        return self.project(self.norm_out(self.last_block(x)))
+
+    def _tokens(self, pixels: Tensor) -> Tensor:
+        patches = pixels.unfold(2, self.patch, self.patch).unfold(3, self.patch, self.patch)
+        x = self.embed(patches.permute(0, 2, 3, 4, 5, 1).flatten(3).flatten(1, 2))  # [B, T - 1, W]
+        x = torch.cat([self.class_token.expand(len(x), 1, -1), x], dim=1)
+        return x + self.positions
+
+
+def _with_prompt(x: Tensor, prompt: Tensor) -> Tensor:
+    return torch.cat([x, prompt.expand(len(x), -1, -1).to(x.dtype)], dim=1)
+
+
+def _attend_to_all(qkv: Tensor, heads: int) -> Tensor:
+    q, k, v = qkv.chunk(3, dim=-1)
+    return attention(q, k, v, heads)
+
+
+class _ClassTokenBlock:
+    """The last block, of which only the class token is read: [B, T, W] -> [B, W]."""
+
+    def __init__(self, block: Any, hardware: Hardware) -> None:
+        stock = block.attn
+        weights, biases = stock.in_proj_weight.chunk(3), stock.in_proj_bias.chunk(3)
+        self.norm = Norm(block.ln_1, hardware, hardware.dtype)
+        self.attend = FirstTokenAttention(weights, biases, stock.num_heads, hardware)
+        self.out = Linear(stock.out_proj.weight, stock.out_proj.bias, hardware)
+        self.feed_forward = FeedForward(block, hardware, hardware.dtype)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self.feed_forward(self.out(self.attend(self.norm(x)), residual=x[:, 0]))

@@ -1,1 +1,0 @@
-"""What a run leaves behind: metrics, the predictions, tables and plots."""

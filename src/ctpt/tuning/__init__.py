@@ -1,1 +1,0 @@
-"""Test-time tuning: the losses, the methods and the step."""

@@ -1,0 +1,157 @@
+"""Weights by name and by path. Downloads come from a server on this machine."""
+
+import hashlib
+import threading
+from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import clip
+import pytest
+import torch
+from torch.testing import assert_close
+
+import literal
+from ctpt import Classifier, CtptError
+from ctpt.model import catalogue as backbones
+from ctpt.model.catalogue import BACKBONES, find_backbone
+from ctpt.model.weights import HUB_FILE, fetch, load_model, weights_digest
+from support import CLASSES, picture, point_hub_at
+
+CONTENT = b"the weights"
+BACKBONE = replace(BACKBONES["RN50"], sha256=hashlib.sha256(CONTENT).hexdigest())
+ON_HUB = f"/{BACKBONE.repository}/resolve/main/{HUB_FILE}"
+AT_OPENAI = f"/{BACKBONE.sha256}/RN50.pt"
+
+
+@pytest.fixture
+def served(tmp_path, monkeypatch):
+    """The files, by path, of a server that stands for both Hugging Face and OpenAI."""
+    files = {}
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(200 if self.path in files else 404)
+            self.send_header("Content-Length", len(files.get(self.path, b"")))
+            self.send_header("ETag", '"1"')
+            self.send_header("X-Repo-Commit", "0" * 40)
+            self.end_headers()
+
+        def do_GET(self):
+            self.do_HEAD()
+            self.wfile.write(files.get(self.path, b""))
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        point_hub_at(monkeypatch, address, tmp_path / "hub")
+        monkeypatch.setattr(backbones, "OPENAI", address)
+        monkeypatch.setattr(Path, "home", lambda: tmp_path)
+        yield files
+        server.shutdown()
+
+
+def test_the_table_is_openais():
+    assert {name: backbone.url for name, backbone in BACKBONES.items()} == clip.clip._MODELS
+
+
+@pytest.mark.parametrize("name", ["vit_l14_336", "ViT-L/14@336", "ViT-L/14@336px"])
+def test_a_backbone_may_be_spelled_as_its_config_file(name):
+    assert find_backbone(name).name == "ViT-L/14@336px"
+
+
+def test_hugging_face_is_asked_once(served):
+    served[ON_HUB] = CONTENT
+    path = fetch(BACKBONE)
+    assert (path.name, path.read_bytes()) == (HUB_FILE, CONTENT)
+    served.clear()
+    assert fetch(BACKBONE) == path
+
+
+def test_openai_is_next_and_clips_own_cache_is_first(served, tmp_path):
+    served[AT_OPENAI] = CONTENT
+    local = tmp_path / ".cache" / "clip" / "RN50.pt"
+    assert fetch(BACKBONE) == local
+    served[ON_HUB] = CONTENT
+    assert fetch(BACKBONE) == local
+    local.write_bytes(CONTENT[:4])  # as an interrupted clip.load leaves it
+    assert fetch(BACKBONE).name == HUB_FILE
+
+
+@pytest.mark.parametrize("files", [{}, {AT_OPENAI: b"something else"}])
+def test_a_failed_download_says_what_to_do_and_leaves_nothing(served, tmp_path, files):
+    served.update(files)
+    with pytest.raises(CtptError, match=r"Cannot download RN50.*Save http.*RN50\.pt"):
+        fetch(BACKBONE)
+    assert not list((tmp_path / ".cache" / "clip").iterdir())
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_every_kind_of_file_holds_the_same_model(vit, weights, tmp_path):
+    torch.save(vit.state_dict(), tmp_path / "state.pt")
+    inputs = (torch.zeros(1, 3, 32, 32), clip.tokenize("a"))
+    torch.jit.trace(vit, inputs, check_trace=False).save(tmp_path / "script.pt")
+    sources = [vit, weights, "state.pt", "script.pt", torch.jit.load(tmp_path / "script.pt")]
+    assert len({weights_digest(load_model(source)) for source in sources}) == 1
+
+
+@pytest.mark.parametrize("name", ["junk.pt", "junk.safetensors"])
+@pytest.mark.parametrize("content", [b"", b"<html>Not found</html>"])
+def test_a_damaged_file_is_named(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(CtptError, match=name):
+        load_model(name)
+
+
+def test_a_weights_file_runs_no_code(tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "ran",)
+
+    torch.save({"visual.proj": Payload()}, tmp_path / "model.pt")
+    with pytest.raises(CtptError, match=r"model\.pt"):
+        load_model("model.pt")
+    assert not (tmp_path / "ran").exists()
+
+
+class Eager(torch.nn.Module):
+    @torch.jit.export
+    def __getstate__(self) -> bool:
+        return self.training
+
+    @torch.jit.export
+    def __setstate__(self, state: bool) -> None:
+        self.training = state
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_torchscript_archive_that_runs_code_on_loading_is_refused():
+    torch.jit.script(Eager()).save("eager.pt")
+    with pytest.raises(CtptError, match="would run code"):
+        load_model("eager.pt")
+
+
+def test_weights_of_an_edited_architecture_are_refused(vit, tmp_path):
+    torch.save({**vit.state_dict(), "visual.VPT": torch.zeros(2, 128)}, tmp_path / "maple.pt")
+    with pytest.raises(CtptError, match=r"visual\.VPT"):
+        load_model("maple.pt")
+
+
+@pytest.mark.parametrize(
+    "vision",
+    [
+        (288, (1, 1, 1, 1), 10, None),
+        (448, (1, 1, 1, 1), 16, None),
+        (336, 2, 64, 14),
+        (224, 1, 64, 32),
+    ],
+)
+def test_each_backbone_runs_at_its_own_resolution(vision):
+    torch.manual_seed(0)
+    model = clip.model.CLIP(40, *vision, 77, 49408, 64, 1, 1).eval().requires_grad_(False)
+    expected = literal.unit(model.encode_image(literal.centre_view(picture(0), vision[0])[None]))
+    ours = Classifier(CLASSES, model, views=2).encode(picture(0))
+    assert_close(ours[:, 0], expected, atol=1e-5, rtol=0)
