@@ -26,11 +26,11 @@ def archive_of(benchmark: Benchmark, root: Path) -> Archive:
 
 
 def install(benchmark: Benchmark, remote: Remote, root: Path) -> Findings:
-    staging = root / DOWNLOADS / benchmark.home
-    staging = staging / "unpacked"
-    with sole_writer(staging):
+    downloads = root / DOWNLOADS / benchmark.home
+    staging = downloads / "unpacked"
+    with sole_writer(downloads):
         shutil.rmtree(staging, ignore_errors=True)  # what a killed process left
-        archive = download(remote, staging)
+        archive = download(remote, downloads)
         try:
             findings = _stage(benchmark, archive, staging)
             (staging / benchmark.home).rename((root / benchmark.home).resolve())
