@@ -1,7 +1,9 @@
 """Reading the text files that people type, and writing files whole or not at all."""
 
 import hashlib
+import io
 import json
+import math
 import os
 import uuid
 from collections.abc import Iterator
@@ -9,17 +11,29 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from charset_normalizer import from_bytes
+
 from ctpt.errors import InputError, MissingError
 
 
 def read_text(path: Path) -> str:
-    """UTF-8 text, without a byte order mark and with plain line ends."""
+    """UTF-8 text, or UTF-16 or UTF-32 with a byte order mark. Its line ends become plain.
+
+    Older encodings are refused, because a few words do not tell one code page from another.
+    """
     try:
-        return path.read_text(encoding="utf-8-sig")
+        content = path.read_bytes()
     except FileNotFoundError:
         raise MissingError(f"No such file: {path}") from None
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8. ({error})") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Give a readable file.") from None
+    # Without a threshold, valid text is never turned down for looking unusual.
+    text = from_bytes(
+        content, cp_isolation=["utf_8", "utf_16", "utf_32"], threshold=math.inf
+    ).best()
+    if text is None:
+        raise InputError(f"{path} is not Unicode text. Save it as UTF-8 (in Excel, CSV UTF-8).")
+    return io.StringIO(str(text), newline=None).read()
 
 
 def read_lines(path: Path) -> list[str]:
