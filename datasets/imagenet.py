@@ -3,11 +3,12 @@
 from pathlib import Path
 
 from ctpt.errors import InputError
-from ctpt.files import read_lines
-from ctpt.images.decode import list_images
+from ctpt.images.listing import list_images, subfolders
+from ctpt.names.ids import WORDNET_ID
+from ctpt.names.lists import read_entries
+from ctpt.names.wordnet import imagenet_names
 from ctpt.split import Sample, Split
 
-from .folder import subfolders
 from .layout import Benchmark
 
 
@@ -44,15 +45,11 @@ def class_names(benchmark: Benchmark, root: Path) -> dict[str, str]:
     """Names by WordNet id: from `classnames.txt` where there is one, else OpenAI's, as in CoOp."""
     path = benchmark.find_file(root, "classnames.txt")
     if path is None:
-        from open_clip import IMAGENET_CLASSNAMES  # both take seconds to import
-        from timm.data import ImageNetInfo
-
-        return dict(zip(ImageNetInfo().label_names(), IMAGENET_CLASSNAMES, strict=True))
+        return imagenet_names()
     names = {}
-    for line in read_lines(path):
-        wnid, _, name = line.partition(" ")
-        if not (name and wnid[0] == "n" and wnid[1:].isdigit()):
-            raise InputError(f"{path}: the line {line!r} is not a WordNet id and a name.")
+    for where, ids, name in read_entries(str(path)):
+        if not (wnid := next(filter(WORDNET_ID.fullmatch, ids), None)):
+            raise InputError(f"{where} is not a WordNet id and a name. Mend or delete the file.")
         names[wnid] = name
     if len(names) < benchmark.classes:
         raise InputError(f"{path} names {len(names):,} classes, not {benchmark.classes:,}.")

@@ -8,7 +8,7 @@ from pathlib import Path, PureWindowsPath
 from tqdm import tqdm
 
 from ctpt.errors import InputError
-from ctpt.images.decode import has_image_extension, is_visible
+from ctpt.images.listing import has_image_extension, is_visible
 
 from .transfer import require_space
 

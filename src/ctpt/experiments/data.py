@@ -23,6 +23,7 @@ class DataSource:
     official_size: int | None = None  # of a benchmark's test split
     val_is_test: bool = False  # then few-shot sampling leaves it whole
     test_only: bool = False  # CoOp ignores shots and class subsets for these
+    read_named: Callable[[Path, str, str], Split] | None = None  # also takes DATASET.CLASS_NAMES
 
 
 SOURCES: dict[str, DataSource] = {}
@@ -56,6 +57,12 @@ class Data:
         self._source = (known_source if self.from_fork else find_source)(cfg.DATASET.NAME)
         self.name: str = self._source.name if self._source else cfg.DATASET.NAME
         self.official_size = self._source.official_size if self._source else None
+        self._names: str = cfg.DATASET.get("CLASS_NAMES", "")
+        if self._names and (self.from_fork or not (self._source and self._source.read_named)):
+            raise InputError(
+                f"{self.name} has its own class names. Leave out DATASET.CLASS_NAMES, or give the "
+                "folder of its images as the data set."
+            )
 
     @property
     def is_benchmark(self) -> bool:
@@ -74,7 +81,7 @@ class Data:
             split = split.limit(self._options.LIMIT, self._seed)
         if not split.samples:
             raise InputError(f"The {which} split of {self.title} has no images with these options.")
-        if absent := [path for path, _ in split.samples if not os.path.isfile(path)]:
+        if absent := [path for path, _ in split.samples if not self._is_there(path)]:
             raise MissingError(
                 f"{len(absent):,} of {len(split.samples):,} {which} images of {self.title} are "
                 f"missing, such as {absent[0]}"
@@ -102,16 +109,25 @@ class Data:
             "classes_hash": json_digest(split.classes)[:16],
         }
 
+    def _is_there(self, path: str) -> bool:
+        """In a user's data, a folder that could not be listed stands for its images."""
+        return os.path.isfile(path) or (not self.is_benchmark and os.path.isdir(path))
+
+    def _read(self, source: DataSource, which: str) -> Split:
+        if source.read_named:
+            return source.read_named(self.root, which, self._names)
+        return source.read(self.root, which)
+
     def _own_split(self, which: str) -> Split:
         source, shots = self._source, self._options.NUM_SHOTS
         assert source is not None
-        split = source.read(self.root, which)
+        split = self._read(source, which)
         if source.test_only:
             return split
         if shots > 0 and (which == "train" or (which == "val" and not source.val_is_test)):
             rng = Random(self._seed)
             if which == "val":  # CoOp draws the train samples first, from the same generator
-                source.read(self.root, "train").few_shot(shots, rng)
+                self._read(source, "train").few_shot(shots, rng)
             split = split.few_shot(shots if which == "train" else min(shots, 4), rng)
         return split.subsample_classes(self._options.SUBSAMPLE_CLASSES)
 
