@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from ctpt.errors import ImageError, InputError, NumericalError
 from ctpt.files import atomic
 from ctpt.images.cache import CacheKey, FeatureStore, cache_folder
-from ctpt.images.decode import ImageSource
+from ctpt.images.decode import Images
 from ctpt.images.loader import load_batches
 from ctpt.images.views import ViewPlan
 from ctpt.methods.predictor import Pipeline
@@ -32,7 +32,6 @@ from ctpt.prediction import Prediction, from_log_probs
 MAX_CLASSES = 100_000
 EMBEDDINGS_FORMAT = 1
 
-Images = ImageSource | Iterable[ImageSource]
 T = TypeVar("T")
 
 
@@ -155,10 +154,8 @@ class Classifier:
     def _batches(
         self, images: Images, as_stored: bool = False
     ) -> Iterator[list[ViewPlan | ImageError]]:
-        many = isinstance(images, Iterable) and not isinstance(images, str)
-        sources = images if many else [images]
         pipeline = self._pipeline
-        return load_batches(sources, pipeline.maker, pipeline.images_per_pass, as_stored)  # type: ignore[arg-type]
+        return load_batches(images, pipeline.maker, pipeline.images_per_pass, as_stored)
 
     def _predict(self, plans: list[ViewPlan]) -> list[Prediction]:
         return from_log_probs(self.classes, *self._finite(Pipeline.predict, plans))

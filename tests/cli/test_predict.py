@@ -7,7 +7,9 @@ import pytest
 
 from ctpt import Classifier
 from ctpt.cli import COMMANDS
+from ctpt.names.wordnet import imagenet_names
 from support import python, save_picture
+from support_inputs import deny_listing
 
 NAMES = ["cat", "=1+1", "a|b {} 100%", "東京", "007"]
 
@@ -59,6 +61,44 @@ def test_an_unreadable_image_is_named_and_the_rest_go_on(predict, photos):
     assert [row["path"] for row in json.loads(output.out)] == photos[::2]
     assert photos[1] in output.err
     assert "1 of 3 images were unreadable" in output.err
+
+
+def test_a_folder_that_cannot_be_listed_is_named_and_the_rest_go_on(predict, photos, monkeypatch):
+    save_picture(Path("photos", "locked", "a.png"), 0)
+    deny_listing(monkeypatch, "photos/locked")
+    output = predict("photos", "--json", status=1)
+    assert [row["path"] for row in json.loads(output.out)] == photos
+    assert "Cannot list the folder photos/locked" in output.err
+
+
+def test_other_files_are_counted_and_no_image_is_answered_twice(predict, photos):
+    for name in ("a.DNG", "b.dng", "c.mov", "d", ".DS_Store"):
+        Path("photos", name).touch()
+    Path("photos", "up").symlink_to("..")
+    output = predict("photos", photos[0], "--json")
+    assert [row["path"] for row in json.loads(output.out)] == photos
+    assert "4 files (2 .dng, 1 .mov, 1 without extension) in photos" in output.err
+    assert "1 repeated image" in output.err
+
+
+def test_a_repeated_name_does_not_split_the_confidence(predict):
+    repeated, plain = (
+        json.loads(predict("photos", "--json", "--top-k", 9, "--classes", classes).out)
+        for classes in ("hot dog,Hot_Dog,hot  dog,cat", "hot dog,cat")
+    )
+    for row, expected in zip(repeated, plain, strict=True):
+        assert row["confidence"] == expected["confidence"]
+        assert row["index"] == {"hot dog": 0, "cat": 3}[expected["label"]]
+        assert {entry["label"]: entry["index"] for entry in row["top"]} == {"hot dog": 0, "cat": 3}
+
+
+def test_imagenets_names(predict, photos):
+    names = list(imagenet_names().values())
+    Path("names.txt").write_text("\n".join(names))
+    flags = ["--classes", "names.txt", "--method", "zeroshot", "--top-k", 1000, "--json"]
+    (row,) = json.loads(predict(photos[0], *flags).out)
+    assert sorted(entry["label"] for entry in row["top"]) == sorted(set(names))
+    assert all(names[entry["index"]] == entry["label"] for entry in row["top"])
 
 
 def test_control_characters_in_a_file_name_stay_text(predict):

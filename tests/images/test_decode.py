@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 
 from ctpt.errors import ImageError, InputError
-from ctpt.images.decode import decode, list_images
+from ctpt.images.decode import decode
+from ctpt.images.listing import list_images
 from support import picture, save_picture
+from support_inputs import DISPLAY_P3, PROPHOTO, SRGB, icc_profile
 
 
 def error(a, b):
@@ -96,11 +98,96 @@ def test_an_unreadable_image_is_named(tmp_path):
     for name in [*contents, "absent.jpg"]:
         with pytest.raises(ImageError, match=name):
             decode(tmp_path / name)
-    with pytest.raises(InputError, match="ndarray"):
-        decode(np.zeros((4, 4, 3)))
+    with pytest.raises(InputError, match="got float"):
+        decode(0.5)
 
 
 def test_too_many_pixels_are_refused_before_decoding(tmp_path):
     (tmp_path / "vast.pbm").write_bytes(b"P4 20000 20000\n")
     with pytest.raises(ImageError, match=r"vast\.pbm.*exceeds limit"):
         decode(tmp_path / "vast.pbm")
+
+
+def test_heic(tmp_path):
+    picture(0).save(tmp_path / "a.heic", quality=95)
+    assert list_images(tmp_path) == [str(tmp_path / "a.heic")]
+    assert error(decode(tmp_path / "a.heic"), picture(0)) < 4
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif", "a.jpg", "a.heic"])
+@pytest.mark.parametrize(("primaries", "gamma"), [(PROPHOTO, 1.8), (DISPLAY_P3, 2.2)])
+def test_wide_colour_is_converted_except_on_benchmarks(tmp_path, name, primaries, gamma):
+    colour = np.array([150, 110, 70])
+    stored = Image.new("RGB", (64, 64), tuple(colour))
+    stored.save(tmp_path / name, icc_profile=icc_profile(primaries, gamma), quality=100)
+    linear = np.linalg.solve(np.transpose(SRGB), np.transpose(primaries) @ (colour / 255) ** gamma)
+    expected = 255 * (1.055 * linear ** (1 / 2.4) - 0.055)
+    assert decode(tmp_path / name).getpixel((9, 9)) == pytest.approx(expected, abs=2)
+    assert decode(tmp_path / name, as_stored=True).getpixel((9, 9)) == pytest.approx(colour, abs=2)
+
+
+def test_a_profile_applies_to_grey_and_under_transparency(tmp_path):
+    image = Image.new("LA", (2, 1), (55, 255))
+    image.putpixel((1, 0), (0, 0))
+    image.save(tmp_path / "a.png", icc_profile=icc_profile([], 1))
+    assert np.asarray(decode(tmp_path / "a.png")).tolist() == [[[128] * 3, [255] * 3]]
+
+
+@pytest.mark.parametrize("kind", ["srgb", "large", "damaged", "grey"])
+def test_other_profiles_leave_the_pixels_alone(tmp_path, kind):
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    profiles = {"srgb": srgb, "large": srgb + bytes(3 << 20), "damaged": srgb[:200]}
+    picture(0).save(tmp_path / "a.png", icc_profile=profiles.get(kind, icc_profile([], 1)))
+    assert error(decode(tmp_path / "a.png"), picture(0)) == 0
+
+
+@pytest.mark.filterwarnings("error")
+def test_two_hundred_megapixels(tmp_path):
+    limits = Image.MAX_IMAGE_PIXELS, PngImagePlugin.MAX_TEXT_CHUNK
+    Image.new("L", (16320, 12240), 90).save(tmp_path / "a.jpg")
+    image = decode(tmp_path / "a.jpg")
+    assert (image.size, image.getpixel((0, 0))) == ((4080, 3060), (90, 90, 90))
+    assert limits == (Image.MAX_IMAGE_PIXELS, PngImagePlugin.MAX_TEXT_CHUNK)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "white", "odd_pixel"),
+    [
+        *((np.uint16, 2**bits - 1, 0) for bits in range(8, 15)),
+        (np.uint16, 1023, 1024),
+        (np.uint16, 4095, 65535),
+        (np.int32, 4095, -9999),
+        (np.float32, 1, 1.01),
+        (np.float32, 1, 3),
+        (np.float32, 1, 900),
+        (np.float32, 1, np.nan),
+        (np.float32, 1, np.inf),
+        (np.float32, 255, 256),
+        (np.float32, 4095, -3e38),
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_grey_of_any_depth(tmp_path, dtype, white, odd_pixel):
+    grey = picture(0).convert("L")
+    values = np.asarray(grey, float) / 255 * white
+    values = (values if dtype is np.float32 else values.round()).astype(dtype)
+    values[0, 0] = odd_pixel
+    Image.fromarray(values).save(tmp_path / "a.tif")
+    assert error(decode(tmp_path / "a.tif"), grey) < 0.1
+
+
+@pytest.mark.parametrize(("black", "white"), [(-1000, 3000), (-1, 1), (0, 5), (0, 0.002)])
+def test_grey_on_no_usual_scale_is_stretched(black, white):
+    ramp = np.tile(np.linspace(0, 1, 256, dtype=np.float32), (8, 1))
+    expected = Image.fromarray((ramp * 255).round().astype(np.uint8))
+    assert error(decode(Image.fromarray(black + ramp * (white - black))), expected) == 0
+
+
+def test_no_memory_is_named(tmp_path, monkeypatch):
+    def fail(*_):
+        raise MemoryError
+
+    path = save_picture(tmp_path / "a.png", 0)
+    monkeypatch.setattr(Image.Image, "convert", fail)
+    with pytest.raises(ImageError, match=r"a\.png: there is not enough memory"):
+        decode(path)

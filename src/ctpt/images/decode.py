@@ -1,110 +1,101 @@
-"""Image files and PIL images, as 8-bit RGB."""
+"""Images in every form that users hold them, as 8-bit RGB."""
 
+import io
 import os
-import struct
-from pathlib import Path
+from collections.abc import Iterable
+from typing import IO, Any, TypeAlias, cast
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import Image, UnidentifiedImageError
+from pillow_heif import register_heif_opener
+from torch import Tensor
 
 from ctpt.errors import ImageError, InputError
+from ctpt.images.appearance import as_seen
+from ctpt.images.arrays import from_array
+from ctpt.images.limits import check_size, wider_limits
+from ctpt.images.listing import can_list, unlisted_error
 
-ImageSource = str | os.PathLike[str] | Image.Image
+_Bytes: TypeAlias = bytes | bytearray | memoryview
+ImageSource: TypeAlias = (
+    str | os.PathLike[str] | Image.Image | np.ndarray | Tensor | _Bytes | IO[bytes]
+)
+Images: TypeAlias = ImageSource | Iterable[ImageSource]
 
-EXTENSIONS = {
-    *(".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg"),
-    *(".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"),
-}
-_TURNS = {  # by EXIF orientation
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
+register_heif_opener()
 
 
-def list_images(folder: Path) -> list[str]:
-    """Every image below `folder`, sorted. Hidden files and folders are passed over."""
-    found, visited = [], set()
-    for parent, folders, files in os.walk(folder, onerror=_fail, followlinks=True):
-        visited.add(os.path.realpath(parent))  # a link may lead back up
-        inner = {name: os.path.realpath(os.path.join(parent, name)) for name in sorted(folders)}
-        folders[:] = [
-            name for name, real in inner.items() if is_visible(name) and real not in visited
-        ]
-        names = filter(has_image_extension, filter(is_visible, files))
-        found += [os.path.join(parent, name) for name in names]
-    return sorted(found)
-
-
-def _fail(error: OSError) -> None:
-    """A folder that cannot be listed is not an empty one."""
-    if not isinstance(error, FileNotFoundError):
-        raise error
-
-
-def has_image_extension(name: str) -> bool:
-    return os.path.splitext(name)[1].lower() in EXTENSIONS
-
-
-def is_visible(name: str) -> bool:
-    return not name.startswith(".") and name not in ("__MACOSX", "__pycache__", "@eaDir")
+def as_sources(images: Images) -> Iterable[ImageSource]:
+    """One image as a list of one, and several as they are. A 4-D array or tensor is several."""
+    given: Any = images
+    if isinstance(images, np.ndarray) and images.dtype.kind in "OU":  # an array of paths
+        return images.ravel()
+    if isinstance(images, np.ndarray | Tensor):
+        return given if images.ndim == 4 else [images]
+    is_one = isinstance(images, str | _Bytes) or hasattr(images, "read")
+    return given if isinstance(images, Iterable) and not is_one else [given]
 
 
 def decode(source: ImageSource, as_stored: bool = False) -> Image.Image:
-    """The picture that a person sees: upright, and with transparency over white.
+    """The picture that a person sees: upright, in sRGB, and with transparency over white.
 
-    `as_stored` ignores orientation and transparency, as published benchmark figures do.
+    `as_stored` takes the stored pixels as they are, as published benchmark figures do.
     """
-    if not isinstance(source, str | os.PathLike | Image.Image):
-        raise InputError(f"An image must be a path or a PIL image, got {type(source).__name__}.")
-    convert = _as_stored if as_stored else _as_seen
     try:
-        if isinstance(source, Image.Image):
-            return convert(source)
-        with Image.open(os.path.expanduser(source)) as image:
-            return convert(image)
-    except Exception as error:  # each of Pillow's decoders has its own ways to fail
-        cause = getattr(error, "strerror", None) or error
-        raise ImageError(f"Cannot read the image {source}: {cause}") from None
+        with wider_limits():
+            return _decode(source, as_stored)
+    except InputError:
+        raise
+    except Exception as error:  # Each of Pillow's decoders has its own ways to fail.
+        raise image_error(source, error) from None
 
 
-def _as_stored(image: Image.Image) -> Image.Image:
-    return image.convert("RGB")
+def _decode(source: ImageSource, as_stored: bool) -> Image.Image:
+    if isinstance(source, np.ndarray | Tensor):
+        source = from_array(source)
+    if isinstance(source, Image.Image):
+        return _convert(source, as_stored)
+    with Image.open(_file(source)) as image:
+        return _convert(image, as_stored, may_draft=True)
 
 
-def _as_seen(image: Image.Image) -> Image.Image:
-    if 0 in image.size:
-        raise ValueError("it has no pixels")
-    image = _upright(image)
-    if image.mode.startswith(("I", "F")):
-        image = _to_eight_bits(image)
-    if {"A", "a"} & set(image.getbands()) or "transparency" in image.info or _palette_alpha(image):
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA"))
-    return image.convert("RGB")
+def _convert(image: Image.Image, as_stored: bool, may_draft: bool = False) -> Image.Image:
+    check_size(image)
+    return image.convert("RGB") if as_stored else as_seen(image, may_draft)
 
 
-def _upright(image: Image.Image) -> Image.Image:
-    """Unlike `ImageOps.exif_transpose`, this does not fail on damaged or unusual EXIF data."""
-    image.load()
-    try:
-        turn = _TURNS[image.getexif()[ExifTags.Base.Orientation]]
-    except (KeyError, SyntaxError, struct.error):
-        return image
-    return image.transpose(turn)
+def _file(source: object) -> str | IO[bytes]:
+    if isinstance(source, str | os.PathLike):
+        return os.path.expanduser(source)
+    if isinstance(source, _Bytes):
+        return io.BytesIO(source)
+    if isinstance(source, io.TextIOBase):
+        raise InputError(f"The image {_name(source)} is open as text. Open it with the mode 'rb'.")
+    if hasattr(source, "read"):
+        return cast(IO[bytes], source)
+    raise InputError(
+        "An image must be a path, a PIL image, an array, a tensor, bytes or an open file, "
+        f"got {type(source).__name__}."
+    )
 
 
-def _palette_alpha(image: Image.Image) -> bool:
-    return image.palette is not None and image.palette.mode == "RGBA"
+def image_error(source: ImageSource, error: Exception) -> ImageError:
+    """An error that names `source`, and says in plain words why it could not be read."""
+    if isinstance(source, str | os.PathLike) and os.path.isdir(source):
+        if can_list(os.fspath(source)):
+            return ImageError(f"{source} is a folder. Give the images in it.")
+        return unlisted_error(source)
+    if isinstance(error, MemoryError):
+        cause = "there is not enough memory to decode it. Free some, or scale the image down."
+    elif isinstance(error, UnidentifiedImageError):
+        cause = "it is damaged, or in no known image format. Save it again as JPEG or PNG."
+    else:
+        cause = getattr(error, "strerror", None) or " ".join(str(error).split()) or "it is damaged."
+    return ImageError(f"Cannot read the image {_name(source)}: {cause}")
 
 
-def _to_eight_bits(image: Image.Image) -> Image.Image:
-    """Scale deep grey values, which PIL's own conversion would clip to white."""
-    values = np.nan_to_num(np.asarray(image, dtype=np.float32))
-    full_scales = {"F": (1, 255, 65535), "I": (255, 65535)}.get(image.mode, (65535,))
-    white = next((scale for scale in full_scales if values.max() <= scale), values.max())
-    return Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
+def _name(source: object) -> str:
+    if isinstance(source, str | os.PathLike):
+        return os.fspath(source)
+    name = getattr(source, "filename", None) or getattr(source, "name", None)
+    return name if isinstance(name, str) else f"given as {type(source).__name__}"
