@@ -1,6 +1,8 @@
 """From YAML files and `KEY value` pairs to a frozen config."""
 
 import difflib
+import json
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -9,9 +11,11 @@ from typing import Any
 import yaml
 from yacs.config import CfgNode
 
+from ctpt.checks import spelling
 from ctpt.errors import InputError
 from ctpt.experiments.hosts.choice import DEFAULTS
 from ctpt.files import read_text
+from ctpt.notes import note
 
 _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -34,14 +38,34 @@ def read_options(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(content, dict):
         raise InputError(f"{path} must hold `KEY: value` lines, but holds {content!r:.60}.")
-    return {key: value for key, value in _flatten(content).items() if value is not None}
+    options = {key: value for key, value in _flatten(content).items() if value is not None}
+    return _without_other_trainers(options, path)
+
+
+def _without_other_trainers(options: dict[str, Any], path: Path) -> dict[str, Any]:
+    """A fork's file may have a node for its own trainer. A misspelling of ours is still refused."""
+    ours = [name for name, node in DEFAULTS.TRAINER.items() if isinstance(node, Mapping)]
+    nodes = {match[1] for key in options if (match := re.match(r"TRAINER\.([^.]+)\.", key))}
+    for node in sorted(node for node in nodes if not _may_mean(node, ours)):
+        note(f"{path}: passed over TRAINER.{node}, which is for another trainer.")
+        options = {k: v for k, v in options.items() if not k.startswith(f"TRAINER.{node}.")}
+    return options
+
+
+def _may_mean(node: str, ours: list[str]) -> bool:
+    """Whether `node` is one of `ours` but for case, punctuation, or letters swapped or cut off.
+
+    Mere likeness is no sign of a slip: `KGCOOP`, `LOCOOP` and `RTPT` are other trainers.
+    """
+    typed = spelling(node)
+    return any(sorted(typed) == sorted(name) or typed == name[:-1] for name in map(spelling, ours))
 
 
 def build_config(options: Mapping[str, Any]) -> CfgNode:
     """The host's defaults, overridden by `options`. A string may spell any value, as in yacs."""
     cfg = DEFAULTS.clone()
     defaults = _flatten(cfg)
-    for key, value in options.items():
+    for key, value in _flatten(options).items():
         if key not in defaults:
             raise InputError(f"Unknown option {key!r}. Did you mean {_nearest(key, defaults)!r}?")
         try:
@@ -75,5 +99,7 @@ def _flatten(node: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in node.items():
         name = f"{prefix}{key}"
+        if name == "DATASET.CLASS_NAMES" and isinstance(value, list | Mapping):
+            value = json.dumps(value, default=str)  # The option is text, which may spell either.
         flat |= _flatten(value, f"{name}.") if isinstance(value, Mapping) else {name: value}
     return flat
