@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 from safetensors.torch import save_file
 
-from ctpt.model.openai import module
+from ctpt.model.loaders.openai import module
 
 REPO = Path(__file__).resolve().parents[1]
 sys.path.append(str(REPO / "tests"))  # the literal implementations
@@ -63,11 +63,11 @@ def train_py(*args):
 
 
 def random_weights(name, folder):
-    """A file of seeded weights in the shapes of the backbone `name`."""
+    """Seeded weights in the shapes of the backbone `name`."""
     torch.manual_seed(0)
     path = folder / f"random-{name.replace('/', '')}.safetensors"
     save_file(module("model").CLIP(*SHAPES[name]).state_dict(), path)
-    return str(path)
+    return f"openai:{path}"
 
 
 def write_root(root, classes, paths):

@@ -13,11 +13,9 @@ from clip.model import build_model
 from open_clip import IMAGENET_CLASSNAMES
 
 from common import fastest, peak_gigabytes
-from ctpt.model.clip import Clip
-from ctpt.model.hardware import Hardware
+from ctpt.model.loaders import load_backbone, load_pretrained
 from ctpt.model.prompted import coop
 from ctpt.model.prompts import Layout
-from ctpt.model.weights import load_model
 from ctpt.training.batches import Batch
 from ctpt.training.loop import Objective, step
 from literal_coop import LiteralCoOp
@@ -31,17 +29,19 @@ def main():
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
 
-    stock, classes = load_model(args.backbone), list(IMAGENET_CLASSNAMES)
-    clip = Clip(stock, Hardware.select("cpu", "fp32"))
-    model = coop(clip, classes, Layout(16), meta_net=False)
-    views = torch.randint(256, (args.batch, 1, 3, *[clip.resolution] * 2), dtype=torch.uint8)
+    stock, classes = load_pretrained(args.backbone).module, list(IMAGENET_CLASSNAMES)
+    backbone = load_backbone(args.backbone, "cpu")
+    model = coop(backbone, classes, Layout(16), meta_net=False)
+    views = torch.randint(
+        256, (args.batch, 1, 3, *[backbone.preprocessing.size] * 2), dtype=torch.uint8
+    )
     labels = torch.randint(args.literal_classes, (args.batch,))
     batch, objective = Batch(0, False, args.batch, views, labels), Objective(model, lam=1.0)
     optimiser = torch.optim.SGD(model.learner.parameters(), 0.002, 0.9, weight_decay=5e-4)
     ours = fastest(lambda: step(objective, optimiser, batch), args.repeats)
     print(f"ctpt:    {ours:6.2f} s a step, peak memory {peak_gigabytes():.2f} GB")
 
-    some, pixels = classes[: args.literal_classes], clip.normalise(views[:, 0])
+    some, pixels = classes[: args.literal_classes], backbone.normalise(views[:, 0])
     literal = LiteralCoOp(build_model(stock.state_dict()).float(), some, model.learner.ctx.detach())
     features = literal.image_features(pixels)
     images = fastest(lambda: literal.image_features(pixels), args.repeats)

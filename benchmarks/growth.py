@@ -13,6 +13,8 @@ from tabulate import tabulate
 
 from common import fastest, in_new_process, peak_gigabytes, random_weights, seconds, write_root
 from ctpt import Classifier, cli
+from ctpt.model.classes import ClassEncoder
+from ctpt.model.prompts import build_prompt
 
 
 def many_classes(weights, number):
@@ -21,7 +23,9 @@ def many_classes(weights, number):
     before = peak_gigabytes()
     classifier, features = Classifier(names, weights), torch.randn(4, 64, 64)
     time = fastest(lambda: classifier.log_probs(features), 3) / len(features)
-    tokens = len(classifier._pipeline.tuners[0].encoder.trie)
+    tokens = ClassEncoder(
+        classifier.backbone, build_prompt(classifier.backbone.tokenizer, "a photo of a", names)
+    ).tokens
     grown = peak_gigabytes() - before
     return {
         "classes": number,

@@ -48,7 +48,7 @@ def cost(args, folder, method, prompts):
     classifier = Classifier(RunFolder(folder).classes(), args.backbone, method, prompts)
     lines = (folder / "predictions.jsonl").read_text().splitlines()
     batches, repeats = (1, 1) if classifier.settings.views > 1 else (4, 5)
-    count = classifier._pipeline.images_per_pass * batches
+    count = classifier.encoder.images_per_pass * batches
     paths = [json.loads(line)["path"] for line in lines[:count]]
     return fastest(lambda: classifier.predict(paths), repeats) / len(paths)
 

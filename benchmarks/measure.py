@@ -13,7 +13,7 @@ from ctpt.images.decode import decode
 from ctpt.images.views import render
 from ctpt.model.hardware import Hardware
 from ctpt.model.kernels.layers import Linear
-from ctpt.model.weights import load_model
+from ctpt.model.loaders import load_pretrained
 from literal import LiteralCTPT, make_views, unit
 
 LITERAL_CLASSES = 200  # on a CPU; more would take tens of gigabytes
@@ -32,7 +32,7 @@ def matrix_rate():
 def literal(backbone, classes, paths):
     """On a GPU it runs as the authors' does: autocast, and 16 workers that make the views."""
     device = Hardware.select().device
-    model = load_model(backbone).float().to(device).eval()
+    model = load_pretrained(backbone).module.float().to(device).eval()
     on_gpu = device.type == "cuda"
     tuner = LiteralCTPT(model, classes if on_gpu else classes[:LITERAL_CLASSES])
     loader = torch.utils.data.DataLoader(
@@ -67,7 +67,7 @@ def _literal_views(size, path, count=64):
 
 def ours(backbone, classes, paths, cache):
     classifier = Classifier(classes, backbone, cache=cache)
-    batch = paths[: classifier._pipeline.images_per_pass]
+    batch = paths[: classifier.encoder.images_per_pass]
     classifier.predict(paths[-len(batch) :])  # to warm up; these are not among the timed ones
     timed = paths[: -len(batch)]
     time = seconds(classifier.predict, timed) / len(timed)
@@ -78,15 +78,14 @@ def ours(backbone, classes, paths, cache):
 
 
 def _stages(classifier, paths):
-    pipeline, made = classifier._pipeline, {}
-    clip = pipeline.clip
+    backbone, made = classifier.backbone, {}
     steps = {
-        "decode": lambda: [pipeline.maker.plan(decode(path)) for path in paths],
-        "views": lambda: render(made["decode"], clip.hardware.device, clip.views_per_pass),
-        "image encoder": lambda: clip.encode_views(made["views"].flatten(0, 1)),
-        "text": lambda: pipeline.answer(made["image encoder"].unflatten(0, (len(paths), -1))),
+        "decode": lambda: [classifier.encoder.maker.plan(decode(path)) for path in paths],
+        "views": lambda: render(made["decode"], backbone.hardware.device, backbone.views_per_pass),
+        "image encoder": lambda: backbone.image_features(made["views"].flatten(0, 1)),
+        "text": lambda: classifier.log_probs(made["image encoder"].unflatten(0, (len(paths), -1))),
     }
-    with classifier.hardware.isolated():
+    with backbone.hardware.isolated():
         return {name: seconds(lambda n=name: made.update({n: steps[n]()})) for name in steps}
 
 

@@ -28,13 +28,16 @@ launch() {
     if [[ $# -lt 3 || $2 == -* || $3 == -* ]]; then
         echo "usage: [DATA=/datasets] bash $0 DATASET BACKBONE [options for train.py]" >&2
         echo "  DATASET   demo, a benchmark (cars, pets, imagenet_a ...), a folder or a CSV file" >&2
-        echo "  BACKBONE  rn50, vit_b16 ..., a YAML file or a weights file" >&2
+        echo "  BACKBONE  rn50, vit_b16 ..., hf-hub:timm/ViT-B-16-SigLIP, a YAML file or weights" >&2
         exit 2
     fi
-    local flag=--config-file
-    [[ -f $3 && $3 != *.yaml && $3 != *.yml ]] && flag=--backbone
-    use_python ""
-    exec "$PYTHON" "$REPO/train.py" --trainer "$1" --dataset "$2" "$flag" "$3" "${@:4}"
+    # Most backbones of other libraries need transformers, if only for their tokenizer.
+    if [[ $3 == *:* || -d $3 || ($3 == */* && ! -f $3 && $3 != ViT-* && $3 != *.y*ml) ]]; then
+        use_python "[transformers]" transformers
+    else
+        use_python ""
+    fi
+    exec "$PYTHON" "$REPO/train.py" --trainer "$1" --dataset "$2" --config-file "$3" "${@:4}"
 }
 
 # sweep TABLE [options for ctpt sweep]

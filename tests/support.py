@@ -1,5 +1,6 @@
 """Tiny random models, made-up pictures, and paths to what the tests may find outside."""
 
+import ast
 import json
 import math
 import os
@@ -7,6 +8,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -81,6 +83,12 @@ def python(*args, cwd=None, check=True, **env):
     return done
 
 
+def torchrun(ranks, *args):
+    launcher = ["-m", "torch.distributed.run", f"--nproc-per-node={ranks}", "--nnodes=1"]
+    meeting = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    return python(*launcher, *meeting, *args, check=False, GLOO_SOCKET_IFNAME="lo")
+
+
 def point_hub_at(monkeypatch, address, cache):
     """Send Hugging Face's client to a server on this machine, or fail before it asks anyone."""
     template = address + "/{repo_id}/resolve/{revision}/{filename}"
@@ -111,8 +119,17 @@ def shared(*parts):
 
 
 def peer(name):
-    """A checkout of Dassl.pytorch, CoOp, TPT, C-TPT or PromptAlign."""
+    """A checkout of another project, under its repository's name."""
     path = Path(os.environ.get("CTPT_PEERS", ""), name).resolve()
     if "CTPT_PEERS" not in os.environ or not path.is_dir():
         pytest.skip(f"CTPT_PEERS holds no checkout of {name}")
     return path
+
+
+def peer_definitions(name, file):
+    """The functions and classes of one of a peer's files, without its imports and its script."""
+    tree = ast.parse((peer(name) / file).read_text())
+    tree.body = [node for node in tree.body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    names = {"torch": torch, "nn": torch.nn, "F": torch.nn.functional, "np": np, "math": math}
+    exec(compile(tree, file, "exec"), names)
+    return SimpleNamespace(**names)

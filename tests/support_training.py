@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 import literal
-from ctpt.model.clip import Clip
-from ctpt.model.hardware import Hardware
-from ctpt.model.prompted import Maple, coop, maple_layout
+from ctpt import load_backbone
+from ctpt.model.maple import Maple, maple_layout
+from ctpt.model.prompted import coop
 from ctpt.model.prompts import Layout
 from ctpt.training.batches import Batch
 from support import CLASSES, read_predictions
@@ -39,7 +39,7 @@ def normalised(views):
 
 def new_model(family, stock, precision="fp32", device="cpu"):
     torch.manual_seed(0)
-    clip = Clip(stock, Hardware.select(device, precision))
+    backbone = load_backbone(stock, device, precision)
     if family == "MaPLe":
-        return Maple(clip, CLASSES, maple_layout(2, "a photo of a"), 3)
-    return coop(clip, CLASSES, Layout(4), family == "CoCoOp")
+        return Maple(backbone, CLASSES, maple_layout(2, "a photo of a"), 3)
+    return coop(backbone, CLASSES, Layout(4), family == "CoCoOp")

@@ -7,8 +7,12 @@ import torch
 from PIL import Image
 from torch.testing import assert_close
 
-from ctpt import Classifier, CtptError
+from ctpt import Classifier, CtptError, Method, Tunable, load_backbone
 from ctpt.errors import ImageError, NumericalError
+from ctpt.methods.predictor import written_prompts
+from ctpt.methods.registry import resolve
+from ctpt.methods.tuning import PromptTuner
+from ctpt.model.classes import ClassEncoder
 from ctpt.model.hardware import Hardware
 from support import CLASSES, picture, python, save_picture, tiny_clip
 
@@ -127,10 +131,11 @@ def test_a_faint_gradient_does_not_underflow_in_fp16(vit):
     views = Classifier(CLASSES, confident, views=1).encode(IMAGES[:1])
     steps = []
     for precision in ("fp32", "fp16"):
-        classifier = Classifier(CLASSES, confident, "tpt", precision=precision)
-        (tuner,) = classifier._pipeline.tuners
-        with classifier.hardware.isolated():
-            steps.append(tuner.tune(views) - tuner.encoder.initial_context)
+        backbone, settings = load_backbone(confident, precision=precision), resolve("tpt")
+        encoder = ClassEncoder(backbone, *written_prompts(backbone, CLASSES, settings))
+        tuner = PromptTuner(encoder, backbone.logit_scale, Method(), settings, keep_graph=True)
+        with backbone.hardware.isolated():
+            steps.append(tuner.tune(views, Tunable(encoder.start(), encoder)) - encoder.start())
     assert steps[0].abs().median() > 1e-3
     assert (steps[0].sign() == steps[1].sign()).float().mean() > 0.99
 
@@ -175,6 +180,12 @@ def test_stream_yields_an_error_where_predict_raises_it(vit):
         ({"prompt": "very " * 80}, "at most 77"),
         ({"prompt": "{} and {}"}, "more than once"),
         ({"prompt": "{}"}, "no words to tune"),
+        ({"prompt": "absent.txt"}, "No such file"),
+        ({"prompt": "cupl.json"}, "looks like a file"),
+        ({"prompt": "output/coop"}, "looks like a file"),
+        ({"method": "promptalign"}, "ctpt.PromptAlign"),
+        ({"method": "ctpt+tda"}, r"static\+tda"),
+        ({"dataset": "ImageNetB"}, "Unknown benchmark"),
         ({"prompt": []}, "list of strings"),
         ({"lam": -1}, "lambda must be a number of at least 0"),
         ({"lam": 50, "method": "tpt"}, "no use for lambda"),
@@ -199,3 +210,25 @@ def test_bad_settings_name_their_cause(vit, arguments, message):
 def test_bad_features_are_refused(vit, features):
     with pytest.raises(CtptError, match="features"):
         Classifier(CLASSES, vit).log_probs(features)
+
+
+def test_other_classes_need_another_classifier(vit):
+    classifier = Classifier(CLASSES, vit, views=4)
+    expected = [prediction.label for prediction in classifier.predict(IMAGES)]
+    for name, advice in (("classes", "with_classes"), ("lam", "a new Classifier")):
+        with pytest.raises(CtptError, match=advice):
+            setattr(classifier, name, CLASSES[::-1])
+    classifier.classes.reverse()
+    other = classifier.with_classes(["oak", "elm"])
+    assert [prediction.label for prediction in classifier.predict(IMAGES)] == expected
+    assert other.backbone is classifier.backbone
+    assert_close(answers(other), answers(Classifier(["oak", "elm"], vit, views=4)))
+
+
+def test_a_file_of_prompts_stands_for_its_lines(vit, tmp_path):
+    (tmp_path / "templates.txt").write_bytes(b"\xef\xbb\xbfa photo of a\r\n\r\nart of the {}.\r\n")
+    for prompt in ("templates.txt", ["templates.txt"], tmp_path / "templates.txt"):
+        assert Classifier(CLASSES, vit, prompt=prompt).settings.prompt == (
+            "a photo of a",
+            "art of the {}.",
+        )

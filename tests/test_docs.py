@@ -13,7 +13,7 @@ import torch
 
 import ctpt
 from ctpt.experiments.config import _flatten
-from ctpt.experiments.options import OPTIONS
+from ctpt.experiments.options import added_options
 from ctpt.methods.registry import METHODS
 from support import REPO, code_blocks, commands, peer, save_picture
 
@@ -26,7 +26,7 @@ def _newcomer(vit, weights, root, monkeypatch):
         save_picture(Path("photos", f"{i}.jpg"), i)
     Path("names.txt").write_text("cat\ndog\n")
     monkeypatch.setenv("DATA", str(root))
-    monkeypatch.setattr("ctpt.model.weights.fetch", lambda _: weights)
+    monkeypatch.setattr("ctpt.model.loaders.catalogue.fetch", lambda _: weights)
     monkeypatch.setattr("ctpt.methods.registry.METHODS", dict(METHODS))
     monkeypatch.setattr(clip, "load", lambda *_, **__: (vit, clip.clip._transform(32)))
 
@@ -65,7 +65,7 @@ def test_command_examples(cli, root):
 
 def test_every_option_flag_and_argument_is_documented():
     text = "".join(page.read_text() for page in PAGES)
-    wanted = [*_flatten(OPTIONS), *signature(ctpt.Classifier).parameters, *METHODS]
+    wanted = [*_flatten(added_options()), *signature(ctpt.Classifier).parameters, *METHODS]
     for command in ("run", "predict"):
         import_module(f"ctpt.cli.{command}").add_arguments(parser := ArgumentParser(add_help=False))
         wanted += parser._option_string_actions

@@ -6,11 +6,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 from safetensors import safe_open
+from safetensors.torch import load_file
+from torch.testing import assert_close
 
+from ctpt import Classifier, load_backbone
 from ctpt.experiments.finished import SavedAnswers
 from ctpt.experiments.folder import RunFolder
 from ctpt.images.cache import CacheKey, FeatureStore
-from support import REPO
+from ctpt.methods.source_statistics import Statistics
+from ctpt.model.learned import LearnedPrompt
+from support import CLASSES, REPO
+from support_training import new_model
 
 FORMATS = REPO / "tests" / "formats"
 
@@ -30,8 +36,21 @@ def test_a_feature_cache():
     assert np.stack([stored.get(entry.stem) for entry in stored.entries()]).shape == (4, 4, 48)
 
 
-def test_class_embeddings():
-    with safe_open(FORMATS / "embeddings-1.safetensors", "pt") as file:
-        assert json.loads(file.metadata()["classes"]) == ["cat", "dog"]
-        assert file.get_tensor("embeddings").shape == (2, 48)
-        assert file.get_tensor("logit_scale").item() == pytest.approx(25)
+def test_a_checkpoint_and_statistics(vit):
+    learned = LearnedPrompt.read(FORMATS / "checkpoint-1.pth.tar")
+    model = learned.bind(load_backbone(vit), CLASSES)
+    assert (learned.checkpoint.digest, model.layout.position) == ("ad0a9d2c1dd60426", "middle")
+    assert learned.checkpoint.extras["settings"]["trainer"] == "CoOpCTPT"
+    statistics = Statistics.read(FORMATS / "statistics-1.pt", new_model("MaPLe", vit))
+    assert (statistics.digest, statistics.source["images"]) == ("7651503f71cb8fab", 20)
+
+
+def test_class_embeddings_are_still_written_as_they_were(vit):
+    old = FORMATS / "embeddings-1.safetensors"
+    with safe_open(old, "pt") as file:
+        about = {key: json.loads(value) for key, value in file.metadata().items()}
+    Classifier(about["classes"], vit, **about["settings"]).save_embeddings("new.safetensors")
+    assert_close(load_file("new.safetensors"), load_file(old), atol=1e-5, rtol=0)
+    with safe_open("new.safetensors", "pt") as file:
+        assert file.metadata().keys() == about.keys()
+        assert json.loads(file.metadata()["settings"]) == about["settings"]

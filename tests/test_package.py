@@ -4,12 +4,14 @@ import shutil
 import zipfile
 from pathlib import Path
 
+import pytest
 from yacs.config import CfgNode
 
 import ctpt
 from support import REPO, python, read_results
 
 
+@pytest.mark.slow
 def test_the_wheel_has_one_top_level_name_and_runs_the_demo(weights):
     ignored = shutil.ignore_patterns(".*", "build", "output", "*.egg-info", "__pycache__")
     shutil.copytree(REPO, "checkout", ignore=ignored)
@@ -41,6 +43,7 @@ def test_a_forks_own_folders_are_never_imported(weights):
     assert "* total: 10" in done.stdout
 
 
+@pytest.mark.slow
 def test_a_dassl_that_does_not_import_is_reported(run_args):
     Path("dassl").mkdir()
     Path("dassl/__init__.py").write_text("import wilds_is_not_installed")

@@ -7,7 +7,7 @@ from .coop_ctpt import CoOpCTPT
 from .ctpt import CTPT
 from .maple_ctpt import MaPLeCTPT
 from .promptalign_ctpt import PromptAlignCTPT
-from .successors import ATPT, OTPT, ZERO, CoTS, ECoTS, SaLS, Static
+from .successors import ATPT, MTA, OTPT, RTPT, TPS, ZERO, CoTS, ECoTS, SaLS, Static
 from .swapprompt import SwapPrompt
 from .tpt import TPT
 from .zeroshot import ZeroShot
@@ -15,7 +15,10 @@ from .zeroshot import ZeroShot
 __all__ = [
     "ATPT",
     "CTPT",
+    "MTA",
     "OTPT",
+    "RTPT",
+    "TPS",
     "TPT",
     "ZERO",
     "CoCoOpCTPT",

@@ -1,4 +1,4 @@
-"""The label-free calibration methods that followed C-TPT, and our static prompt."""
+"""The later per-image methods, and our static prompt."""
 
 from ctpt.experiments.hosts.choice import register_trainer
 from ctpt.experiments.trainers.classifying import ClassifyingTrainer
@@ -51,3 +51,24 @@ class ZERO(ClassifyingTrainer):
     """No tuning: the most confident views vote."""
 
     method = "zero"
+
+
+@register_trainer
+class RTPT(ClassifyingTrainer):
+    """TPT on each view's own entropy, answered by the views that have close neighbours."""
+
+    method = "rtpt"
+
+
+@register_trainer
+class TPS(ClassifyingTrainer):
+    """TPT's step on a shift of each class feature, in the place of the prompt."""
+
+    method = "tps"
+
+
+@register_trainer
+class MTA(ClassifyingTrainer):
+    """No tuning: the mode of the view features answers."""
+
+    method = "mta"

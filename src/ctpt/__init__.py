@@ -6,11 +6,16 @@ from typing import TYPE_CHECKING, Any
 __all__ = [
     "Classifier",
     "CtptError",
+    "Evidence",
     "Method",
     "Prediction",
+    "PromptAlign",
+    "SwapPrompt",
+    "Tunable",
     "atfd",
     "ece",
     "extend_cfg",
+    "load_backbone",
     "register_method",
 ]
 
@@ -19,9 +24,14 @@ if TYPE_CHECKING:
     from ctpt.classifier import Classifier
     from ctpt.errors import CtptError
     from ctpt.experiments.options import extend_cfg
+    from ctpt.methods.evidence import Evidence
     from ctpt.methods.losses import atfd
-    from ctpt.methods.registry import Method, register_method
+    from ctpt.methods.method import Method, Tunable
+    from ctpt.methods.promptalign import PromptAlign
+    from ctpt.methods.registry import register_method
+    from ctpt.model.loaders import load_backbone
     from ctpt.prediction import Prediction
+    from ctpt.training.swap import SwapPrompt
 
     __version__: str
 else:
@@ -29,11 +39,16 @@ else:
     _HOMES = {
         "Classifier": "ctpt.classifier",
         "CtptError": "ctpt.errors",
-        "Method": "ctpt.methods.registry",
+        "Evidence": "ctpt.methods.evidence",
+        "Method": "ctpt.methods.method",
         "Prediction": "ctpt.prediction",
+        "PromptAlign": "ctpt.methods.promptalign",
+        "SwapPrompt": "ctpt.training.swap",
+        "Tunable": "ctpt.methods.method",
         "atfd": "ctpt.methods.losses",
         "ece": "ctpt.calibration.metrics",
         "extend_cfg": "ctpt.experiments.options",
+        "load_backbone": "ctpt.model.loaders",
         "register_method": "ctpt.methods.registry",
     }
 

@@ -24,26 +24,42 @@ def choose(kind: str, name: object, choices: Iterable[str]) -> str:
     raise InputError(f"Unknown {kind} {name!r}.{hint} Choices: {', '.join(known.values())}.")
 
 
-def number(name: str, value: object, low: float, high: float = math.inf) -> float:
+def number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
     """`value` as a finite float within [low, high]."""
     real = isinstance(value, numbers.Real) and not isinstance(value, bool)
     result = float(value) if real else math.nan  # type: ignore[arg-type]
     if not (math.isfinite(result) and low <= result <= high):
-        raise InputError(f"{name} must be a number {_span(low, high)}, got {value!r}.")
+        raise InputError(f"{name} must be a number{_span(low, high)}, got {value!r}.")
     return result
 
 
-def integer(name: str, value: object, low: int, high: float = math.inf) -> int:
+def integer(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> int:
     """`value` as an int within [low, high]."""
     whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
-    result = int(value) if whole else low - 1  # type: ignore[call-overload]
-    if not low <= result <= high:
-        raise InputError(f"{name} must be a whole number {_span(low, high)}, got {value!r}.")
-    return result
+    if not (whole and low <= value <= high):  # type: ignore[operator]
+        raise InputError(f"{name} must be a whole number{_span(low, high)}, got {value!r}.")
+    return int(value)  # type: ignore[call-overload]
+
+
+def switch(name: str, value: object) -> bool:
+    if value not in (True, False):
+        raise InputError(f"{name} must be True or False, got {value!r}.")
+    return bool(value)
+
+
+def like(name: str, value: object, example: object) -> object:
+    """`value`, if it is of the kind that `example` is."""
+    if isinstance(example, bool):
+        return switch(name, value)
+    if isinstance(example, int):
+        return integer(name, value)
+    return number(name, value) if isinstance(example, float) else value
 
 
 def _span(low: float, high: float) -> str:
-    return f"of at least {low}" if high == math.inf else f"from {low} to {high:,}"
+    if low == -math.inf:
+        return ""
+    return f" of at least {low}" if high == math.inf else f" from {low} to {high:,}"
 
 
 def check_format(source: object, found: object, known: int) -> None:

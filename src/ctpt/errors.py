@@ -1,5 +1,7 @@
 """The errors that a user can cause. The command line prints them without a traceback."""
 
+from collections.abc import Callable, Iterable
+
 
 class CtptError(Exception):
     """Base of every error below."""
@@ -17,5 +19,16 @@ class ImageError(CtptError, OSError):
     """An image cannot be read."""
 
 
+class PassedOverError(ImageError):
+    """The work is done and saved, but without some images that could not be read."""
+
+
 class NumericalError(CtptError, FloatingPointError):
     """A result is not finite, even in fp32."""
+
+
+def report_unreadable(messages: Iterable[str], log: Callable[[str], object]) -> None:
+    """Name the images that were passed over, if any, once the work is saved."""
+    if distinct := list(dict.fromkeys(messages)):
+        log("\n".join(distinct))
+        raise PassedOverError(f"Unreadable images, left out of the results: {len(distinct):,}.")

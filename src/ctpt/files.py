@@ -7,7 +7,7 @@ import math
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -63,13 +63,20 @@ def atomic(path: Path, durable: bool = True) -> Iterator[Path]:
             with scratch.open("r+b") as file:
                 os.fsync(file.fileno())
         scratch.replace(path)
+    except OSError as error:  # which would name the scratch file, or no file
+        raise OSError(f"Cannot write {path}: {error.strerror or error}") from error
     finally:
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):
+            scratch.unlink()
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with atomic(path) as scratch:
+        scratch.write_bytes(content)
 
 
 def write_json(path: Path, content: Any) -> None:
-    with atomic(path) as scratch:
-        scratch.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n")
+    write_bytes(path, json.dumps(content, indent=2, allow_nan=False).encode() + b"\n")
 
 
 def file_digest(path: Path) -> str:

@@ -1,4 +1,4 @@
-"""Telling the user what a reader left out."""
+"""Telling the user of something that does not stop the work."""
 
 import sys
 from functools import cache

@@ -3,11 +3,12 @@
 import atexit
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch.distributed as dist
+from torch import Tensor
 
 from ctpt.errors import CtptError
 
@@ -45,6 +46,21 @@ def gather(value: T) -> list[T]:
     values: list[Any] = [None] * count()
     dist.all_gather_object(values, value)
     return values
+
+
+def share(items: Sequence[T]) -> Sequence[T]:
+    """This rank's part."""
+    return items[rank() :: count()]
+
+
+def total(values: Tensor) -> Tensor:
+    """The sum over the ranks, on every rank."""
+    if count() == 1:
+        return values
+    connect()
+    summed = values.to("cpu", copy=True)
+    dist.all_reduce(summed)
+    return summed.to(values.device)
 
 
 def on_first(action: Callable[[], T]) -> T:

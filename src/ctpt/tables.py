@@ -9,11 +9,11 @@ from typing import Any
 
 from tabulate import tabulate
 
-from ctpt.files import atomic
+from ctpt.files import write_bytes
 
 _STYLES = {"text": "simple", "markdown": "pipe", "latex": "latex_booktabs"}
 # What tabulate's own escaping leaves, and LaTeX's default fonts would misprint or lack.
-_LATEX = {"|": r"\textbar{}", "±": r"$\pm$", "†": r"$^\dagger$", "‡": r"$^\ddagger$"}
+_LATEX = {"|": r"\textbar{}", "±": r"$\pm$", "†": r"$^\dagger$", "‡": r"$^\ddagger$", "§": r"$^\S$"}
 
 
 def render(
@@ -32,9 +32,8 @@ def render(
         table = table.translate(str.maketrans(_LATEX))
         table = re.sub(r"^ ?( *)(?=[\[*])", r"\1{}", table, flags=re.M)  # or `\\` would take them
     prefix = {"text": "", "markdown": "- ", "latex": "% "}[style]
-    return (
-        "\n".join([table, *[""] * bool(notes), *(prefix + escape(note) for note in notes)]) + "\n"
-    )
+    below = ["", *(prefix + escape(note) for note in notes)] if notes else []
+    return "\n".join([table, *below]) + "\n"
 
 
 def render_records(records: Sequence[dict[str, Any]], style: str) -> str:
@@ -63,8 +62,7 @@ def as_csv(records: Sequence[dict[str, Any]]) -> str:
 
 def write_table(path: Path, table: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic(path) as scratch:
-        scratch.write_text(table, encoding="utf-8")
+    write_bytes(path, table.encode())
 
 
 def printable(text: str) -> str:

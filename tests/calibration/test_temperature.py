@@ -33,7 +33,7 @@ def write_run(path, seed):
             }
             best = {"prediction": int(row.argmax()), "confidence": float(np.exp(row.max()))}
             out.append(record | best, row)
-    finish(folder, {"settings": settings, "unreadable": []})
+    finish(folder, {"settings": settings, "unreadable": []}, {})
     return path
 
 
@@ -78,5 +78,5 @@ def test_a_scaled_run_is_a_finished_run_with_the_same_labels(cli, tmp_path):
     assert f"* ece: {after['ece']:.2f}%" in (scaled / "log.txt").read_text()
 
     assert "scaled already" in cli("temperature", fit, scaled, status=1).err
-    assert "other settings" in cli("temperature", fit, run, "--output-dir", run, status=1).err
+    assert "in place" in cli("temperature", fit, run, "--output-dir", run, status=1).err
     assert "no finished run" in cli("temperature", fit, tmp_path / "absent", status=1).err

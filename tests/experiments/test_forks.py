@@ -18,6 +18,8 @@ from ctpt import Classifier, ece
 from ctpt.experiments.config import build_config, read_options
 from support import CLASSES, REPO, commands, peer, python, read_predictions, read_results, shared
 
+pytestmark = pytest.mark.slow
+
 LINE = "import ctpt.trainers\n"
 COOP_YAML = "configs/trainers/CoOp/rn50.yaml"  # it has a test batch of 100
 
@@ -146,9 +148,9 @@ def test_the_docs_commands_and_the_evaluator_on_a_forks_own_trainer(root, vit):
     checkout, model = fork("CoOp", "last"), str(Path("tiny.pt").resolve())
     torch.save(vit.state_dict(), model)
     launch = f"""
-import pathlib, runpy, sys, clip.clip, clip.model, ctpt.model.weights
+import pathlib, runpy, sys, clip.clip, clip.model, ctpt.model.loaders
 clip.clip._download = lambda *_: {model!r}
-ctpt.model.weights.fetch = lambda _: pathlib.Path({model!r})
+ctpt.model.loaders.catalogue.fetch = lambda _: pathlib.Path({model!r})
 clip.model.convert_weights = id
 sys.argv.pop(0)
 runpy.run_path(sys.argv[0], run_name="__main__")
@@ -204,8 +206,8 @@ def test_a_tpt_fork_with_our_term_gives_the_authors_c_tpt():
 import json, sys, torch, clip, ctpt
 from safetensors.torch import load_file
 from clip import custom_clip
-from ctpt.model.catalogue import BACKBONES
-from ctpt.model.weights import fetch
+from ctpt.model.loaders.catalogue import BACKBONES
+from ctpt.model.loaders.catalogue import fetch
 from tpt_classification import avg_entropy, select_confident_samples
 
 loaded = clip.model.build_model(load_file(fetch(BACKBONES["RN50"]))).float()

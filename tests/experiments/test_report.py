@@ -11,11 +11,12 @@ import pytest
 from matplotlib.text import Text
 
 from ctpt import ece
+from ctpt.benchmarks import FINE_GRAINED
 from ctpt.calibration.uncertainty import ece_floor, ece_interval
 from ctpt.experiments.folder import RunFolder
 from ctpt.figures import literal, panels, save_figure
-from ctpt.methods.settings import Settings
-from ctpt.paper.published import FINE_GRAINED, figures
+from ctpt.methods.registry import resolve
+from ctpt.paper.published import figures
 from ctpt.tables import render
 from support import save_picture
 
@@ -24,7 +25,7 @@ def write_run(name, accuracy=50.0, dataset="Caltech101", trainer="CTPT", seed=1,
     """A finished run without predictions."""
     settings = {"trainer": trainer, "split": "test", "dataset": dataset, "limit": None}
     settings |= {"images": 100, "images_hash": "i", "classes_hash": "c", "backbone": "RN50"}
-    settings |= asdict(Settings.resolve(trainer, seed=seed, dataset=dataset)) | changes
+    settings |= asdict(resolve(trainer, seed=seed, dataset=dataset)) | changes
     Path("output", name).mkdir(parents=True)
     results = {"n": 100, "accuracy": accuracy, "ece": accuracy / 10, "settings": settings}
     RunFolder(Path("output", name)).write_results(results)

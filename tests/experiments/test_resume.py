@@ -16,7 +16,15 @@ import pytest
 from ctpt import Classifier
 from ctpt.experiments.folder import RunFolder, sole_writer
 from ctpt.experiments.journal import Journal
-from support import REPO, python, read_predictions, read_results, save_picture, write_benchmark
+from support import (
+    REPO,
+    python,
+    read_predictions,
+    read_results,
+    save_picture,
+    torchrun,
+    write_benchmark,
+)
 
 OUT, WHOLE = Path("out"), Path("whole")
 
@@ -51,12 +59,6 @@ def snapshot(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def torchrun(ranks, *args):
-    launcher = ["-m", "torch.distributed.run", f"--nproc-per-node={ranks}", "--nnodes=1"]
-    meeting = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    return python(*launcher, *meeting, *args, check=False, GLOO_SOCKET_IFNAME="lo")
-
-
 def test_files_cut_at_any_byte_resume_without_redoing_whole_answers(cli, run_args, answered):
     cli(*run_args, "--output-dir", WHOLE)
     paths, rng = list(answered), random.Random(0)
@@ -85,13 +87,14 @@ def test_rows_that_a_power_cut_left_blank_are_redone(cli, run_args, answered):
     assert_same_run(OUT, WHOLE)
 
 
+@pytest.mark.slow
 def test_twenty_five_kills_at_random_moments(cli, run_args, root):
     """Each attempt has one to three ranks, forked from a process that has done the slow imports."""
     write_benchmark(root, counts=(0, 0, 60))
     cli(*run_args, "--output-dir", WHOLE)
     program = """
 import os, pathlib, random, signal, socket, sys, time
-import ctpt.experiments.setup, ctpt.calibration.reliability, torch._dynamo
+import ctpt.cli, ctpt.experiments.setup, ctpt.calibration.reliability, torch._dynamo
 from ctpt.experiments.folder import RunFolder
 ctpt.model.hardware.Hardware.views_per_pass = lambda *_: 6  # an image at a time
 folder, rng = RunFolder(pathlib.Path("out")), random.Random(0)
@@ -131,7 +134,7 @@ for kill in range(25):
 def test_a_full_disk_stops_the_run_in_one_line(cli, run_args):
     cli(*run_args, "--output-dir", WHOLE)
     program = """
-import resource, sys, ctpt.experiments.setup
+import resource, sys, ctpt.cli, ctpt.experiments.setup
 resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
 sys.exit(ctpt.cli.main(sys.argv[1:]))
 """
@@ -225,6 +228,7 @@ def test_a_newer_format_is_refused(cli, run_args, name):
     assert f"{name} has format 2" in cli(*run_args, status=1).err
 
 
+@pytest.mark.slow
 def test_two_ranks_share_the_images_and_agree_with_one(cli, run_args):
     cli(*run_args, "--output-dir", WHOLE)
     Path("recording.py").write_text(
@@ -247,6 +251,7 @@ def test_two_ranks_share_the_images_and_agree_with_one(cli, run_args):
     assert "shards" not in os.listdir(OUT)
 
 
+@pytest.mark.slow
 def test_a_run_resumes_with_another_number_of_ranks(cli, run_args, root, answered):
     cli(*run_args, "--output-dir", WHOLE)
     paths = [Path(path) for path in answered]

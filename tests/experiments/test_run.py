@@ -1,10 +1,5 @@
 """`train.py`, its output folder, and the scripts."""
 
-import json
-import os
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +12,9 @@ from ctpt import Classifier, CtptError, ece
 from ctpt.experiments.config import build_config, read_options
 from ctpt.experiments.data import SOURCES
 from ctpt.experiments.setup import CONFIGS, configure
-from ctpt.methods.settings import Settings
-from ctpt.model.catalogue import BACKBONES
-from support import CLASSES, REPO, picture, read_predictions, read_results, save_picture
+from ctpt.methods.registry import resolve
+from ctpt.model.loaders.catalogue import BACKBONES
+from support import CLASSES, picture, read_predictions, read_results, save_picture
 
 METRICS = ["ece", "adaptive_ece", "mce", "nll", "brier", "confidence_wrong", "atfd", "accuracy"]
 
@@ -88,9 +83,9 @@ def test_options_reach_the_method(cli, run_args, tmp_path):
     ],
 )
 def test_the_papers_settings_follow_the_data_set(dataset, lam, augmix):
-    settings = Settings.resolve("ctpt", dataset=dataset)
+    settings = resolve("ctpt", dataset=dataset)
     assert (settings.lam, settings.augmix, settings.lr) == (lam, augmix, 5e-3)
-    assert Settings.resolve("tpt", dataset=dataset).augmix == augmix
+    assert resolve("tpt", dataset=dataset).augmix == augmix
 
 
 def test_every_shipped_config_loads():
@@ -199,48 +194,10 @@ def test_exif_counts_in_a_users_folder_and_not_in_a_benchmark(cli, run_args, roo
     exif[0x0112] = 3
     path = root / "eurosat" / "2750" / "c0" / "test_0.jpg"
     picture(0).save(path, "PNG", exif=exif)
-    cases = [("eurosat", CLASSES, 0), (path.parents[1], [f"c{i}" for i in range(5)], 180)]
+    cases = [("eurosat", CLASSES, 0), (path.parents[1], list("abcde"), 180)]
     for dataset, classes, angle in cases:
-        cli(*run_args, "--trainer", "ZeroShot", "--dataset", dataset, "--output-dir", angle)
+        names = ["DATASET.CLASS_NAMES", "a,b,c,d,e"] if angle else []
+        cli(*run_args, "--trainer", "ZeroShot", "--dataset", dataset, "--output-dir", angle, *names)
         (expected,) = Classifier(classes, vit, "zeroshot").predict(picture(0).rotate(angle))
         confidence = read_predictions(Path(str(angle)))[0]["confidence"]
         assert confidence == pytest.approx(expected.confidence, abs=1e-5)
-
-
-def bash(*args, **env):
-    env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", **env}
-    return subprocess.run(["bash", *map(str, args)], env=env, capture_output=True, text=True)
-
-
-@pytest.mark.parametrize("trainer", ["CTPT", "TPT", "ZeroShot"])
-def test_a_script_works_from_any_folder(root, weights, trainer):
-    script = REPO / "scripts" / f"{trainer.lower()}.sh"
-    done = bash(script, "EuroSAT", weights, "DATASET.LIMIT", 2, "--seed", 1, DATA=str(root))
-    assert done.returncode == 0, done.stderr
-    (path,) = Path("output", "eurosat", trainer).glob("*/seed1/results.json")
-    assert f"* ece: {json.loads(path.read_text())['ece']:.2f}%" in done.stdout
-
-
-def test_a_script_without_arguments_shows_its_usage():
-    done = bash(REPO / "scripts" / "ctpt.sh")
-    assert (done.returncode, done.stderr[:6]) == (2, "usage:")
-
-
-def test_a_script_installs_into_venv_when_the_active_python_lacks_ctpt(tmp_path):
-    """A stand-in for Python records the calls, and has a module once it has been installed."""
-    checkout, fake = tmp_path / "my checkout", tmp_path / "bin" / "python3"
-    shutil.copytree(REPO / "scripts", checkout / "scripts")
-    fake.parent.mkdir()
-    fake.write_text(
-        '#!/bin/bash\n[[ $1 == -c ]] && { [[ -e "$0.ready" ]]; exit; }\necho "$0 $*" >> calls\n'
-        '[[ $2 == venv ]] && mkdir -p "$3/bin" && cp "$0" "$3/bin/python"\n'
-        '[[ $2 == pip ]] && touch "$0.ready"\nexit 0\n'
-    )
-    fake.chmod(0o755)
-    fake.with_name("python").symlink_to(fake)
-    for _ in range(2):
-        bash(checkout / "scripts/ctpt.sh", "demo", "rn50", PATH=f"{fake.parent}:/usr/bin:/bin")
-    inner = checkout / ".venv/bin/python"
-    run = f"{inner} {checkout}/train.py --trainer CTPT --dataset demo --config-file rn50"
-    install = [f"{fake} -m venv {checkout}/.venv", f"{inner} -m pip install --editable {checkout}"]
-    assert Path("calls").read_text().splitlines() == [*install, run, run]

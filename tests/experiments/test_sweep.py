@@ -2,17 +2,17 @@
 
 import csv
 import io
-import os
 import shutil
-import subprocess
-import sys
+from pathlib import Path
 
 import pytest
 from safetensors.torch import save_file
 
-from ctpt.methods.predictor import Pipeline
-from ctpt.paper.tables import TABLES
-from support import REPO, read_results, save_picture, tiny_clip, write_benchmark
+from ctpt.experiments.grid import Grid, Variant
+from ctpt.experiments.setup import CONFIGS
+from ctpt.experiments.sweep import Sweep
+from ctpt.images.encoder import Encoder
+from support import read_results, save_picture, tiny_clip, write_benchmark
 
 TRAINING = ["OPTIM.MAX_EPOCH", 1, "DATASET.NUM_SHOTS", 1, "--train-on", "eurosat"]
 
@@ -35,11 +35,12 @@ def report(cli):
     return list(csv.DictReader(io.StringIO(cli("report", "--format", "csv").out)))
 
 
+@pytest.mark.slow
 def test_rows_share_views_and_finished_runs_are_skipped(
     sweep, cli, run_args, tmp_path, monkeypatch
 ):
-    encoded, encode = [], Pipeline._encode
-    monkeypatch.setattr(Pipeline, "_encode", lambda self, x: encoded.extend(x) or encode(self, x))
+    encoded, encode = [], Encoder._computed
+    monkeypatch.setattr(Encoder, "_computed", lambda self, x: encoded.extend(x) or encode(self, x))
     output = sweep(1, "--datasets", "cars", "eurosat")
     assert output.err.splitlines()[-1].startswith("Missing: stanford_cars. To download 1.96GB")
     assert "6 new, 0 finished" in output.out
@@ -51,7 +52,7 @@ def test_rows_share_views_and_finished_runs_are_skipped(
 
     (folder / "results.json").unlink()
     assert "1 new, 5 finished" in sweep(1).out
-    monkeypatch.delattr("ctpt.experiments.sweep.build_trainer")
+    monkeypatch.delattr("ctpt.experiments.trainers.base.evaluate")
     assert "0 new, 6 finished" in sweep(1).out
 
 
@@ -122,6 +123,8 @@ def test_swapprompt_and_upl_stay_apart(sweep, cli):
         ([3], "Unknown table"),
         ([1, "--rows", "cptt"], "Unknown row"),
         ([1, "--datasets", "eurosat", "carz"], "Did you mean"),
+        ([1, "--seeds", 1, "TRAINER.CTPT.METHOD", "otpt"], "sets TRAINER.CTPT.METHOD"),
+        ([1, "--seeds", 1, "MODEL.INIT_WEIGHTS", "coop.pt"], "Use --checkpoint"),
         ([1, "--seeds", "x"], "--seeds"),
         ([1, "--seeds", 1, "SEED", 4], "Use --seeds"),
         ([1, "--seeds", 1, "DATASET.LIMT", 4], "DATASET.LIMIT"),
@@ -136,11 +139,33 @@ def test_bad_input_starts_no_run(sweep, tmp_path, args, message):
     assert not (tmp_path / "output").exists()
 
 
-def test_each_table_has_a_script():
-    scripts = {path.stem: path.read_text() for path in (REPO / "scripts/tables").glob("*.sh")}
-    assert scripts.keys() == TABLES.keys()
-    assert all(f'sweep {name.removeprefix("table")} "$@"' in scripts[name] for name in TABLES)
-    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
-    command = ["bash", REPO / "scripts/tables/table2.sh", "--dry-run"]
-    folders = subprocess.check_output(command, env={**os.environ, "PATH": path}, text=True).split()
-    assert len(set(folders)) == 4 * 2 * 3 * 6
+def test_an_edited_yaml_file_is_refused_until_overwrite(sweep, monkeypatch):
+    shutil.copytree(CONFIGS, "configs")
+    for module in ("setup", "grid"):
+        monkeypatch.setattr(f"ctpt.experiments.{module}.CONFIGS", Path("configs"))
+    sweep(1, "--rows", "tpt")
+    with open("configs/trainers/TPT/vit_b16.yaml", "a") as file:
+        file.write("TRAINER: {CTPT: {LR: 0.1}}\n")
+    assert "lr was 0.005, now 0.1" in sweep(1, "--rows", "tpt", status=1).err
+    assert "1 new" in sweep(1, "--rows", "tpt", "--overwrite").out
+    assert "0 new, 1 finished" in sweep(1, "--rows", "tpt").out
+
+
+def test_prompts_from_another_recipe_are_not_averaged(sweep, cli, monkeypatch):
+    shutil.copytree(CONFIGS, "configs")
+    monkeypatch.setattr("ctpt.experiments.setup.CONFIGS", Path("configs"))
+    sweep(16, *TRAINING, "--rows", "coop")
+    path = Path("configs/trainers/CoOpCTPT/vit_b16.yaml")
+    path.write_text(path.read_text().replace("LR: 0.002", "LR: 0.02"))
+    assert (
+        "optim.lr was 0.002"
+        in sweep(16, *TRAINING, "--rows", "coop", "--seeds", 1, 2, status=1).err
+    )
+    assert [row["seeds"] for row in report(cli)] == ["1", "1"]
+
+
+def test_a_sweep_runs_from_python(root, weights):
+    variants = [Variant("plain", "ZeroShot"), Variant("once", "Static")]
+    grid = Grid("mine", variants, ["eurosat"], [str(weights)], [1], root=str(root))
+    methods = [read_results(run)["settings"]["method"] for run in Sweep(grid).run().finished]
+    assert methods == ["zeroshot", "static"]

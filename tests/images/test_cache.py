@@ -8,7 +8,7 @@ import pytest
 
 from ctpt import Classifier
 from ctpt.images.cache import CacheKey, FeatureStore
-from ctpt.model.clip import Clip
+from ctpt.model.backbone import Backbone
 from support import CLASSES, picture, read_predictions, tiny_clip
 
 IMAGES = [picture(seed) for seed in range(3)]
@@ -17,13 +17,13 @@ IMAGES = [picture(seed) for seed in range(3)]
 @pytest.fixture
 def encoded(monkeypatch):
     """The number of views in each call of an image encoder."""
-    counts, encode = [], Clip.encode_views
+    counts, encode = [], Backbone.image_features
 
     def counting(self, views):
         counts.append(len(views))
         return encode(self, views)
 
-    monkeypatch.setattr(Clip, "encode_views", counting)
+    monkeypatch.setattr(Backbone, "image_features", counting)
     return counts
 
 

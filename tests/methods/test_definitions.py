@@ -11,9 +11,10 @@ from torch.testing import assert_close
 
 import literal
 from ctpt import Classifier, CtptError, Method, register_method
-from ctpt.methods.readouts import Evidence, zero
-from ctpt.methods.registry import METHODS
-from ctpt.methods.settings import Settings
+from ctpt.methods.atpt import negative_angle
+from ctpt.methods.otpt import orthogonality
+from ctpt.methods.registry import METHODS, resolve
+from ctpt.methods.zero import vote
 from support import CLASSES, picture
 
 FEATURES = literal.unit(torch.randn(4, 64, 48, generator=torch.Generator().manual_seed(0)))
@@ -55,7 +56,7 @@ def sals(tuned, untuned, _):
 
 
 def cooled(tuned, untuned):
-    kept = 1 + literal.entropy(tuned[1:].softmax(-1)).argsort()[:6]
+    kept = 1 + literal.entropy(tuned[1:].softmax(-1)).argsort()[: int(0.1 * (len(tuned) - 1))]
     log_tau = torch.zeros((), requires_grad=True)
     optimiser = torch.optim.Adam([log_tau], 0.1)
     for _ in range(50):
@@ -98,6 +99,26 @@ def test_each_method_follows_its_definition(vit, method, penalty, readout):
         assert_close(answer, expected.log(), atol=2e-3, rtol=0)
 
 
+def test_cots_keeps_a_share_of_the_random_views_alone(vit):
+    oracle, views = literal.LiteralCTPT(vit, CLASSES), FEATURES[0, :20]  # it keeps one, not two
+    before, after = step(oracle, dispersion)
+    expected = cots(oracle.logits(views, after), oracle.logits(views, before), before)
+    ours = Classifier(CLASSES, vit, "static+cots").log_probs(views[None])[0]
+    assert_close(ours, expected.log(), atol=2e-3, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("ours", "definition", "weight"),
+    [(orthogonality, orthogonal, 18), (negative_angle, angular, 80)],
+)
+def test_long_class_lists_get_the_same_regulariser(ours, definition, weight, monkeypatch):
+    monkeypatch.setattr("ctpt.methods.atpt._ROWS_AT_ONCE", 25)
+    text = FEATURES[0].clone().requires_grad_()  # more classes than dimensions
+    values = weight * ours(text[None])[0], definition(text)
+    assert_close(*values)
+    assert_close(*(torch.autograd.grad(value, text) for value in values))
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_zero_counts_votes_and_breaks_ties_by_the_next_views(seed):
     torch.manual_seed(seed)
@@ -110,7 +131,7 @@ def test_zero_counts_votes_and_breaks_ties_by_the_next_views(seed):
         votes.update([label for label in choices[voters:] if label in tied][:1])
     counts = torch.tensor([votes[label] for label in range(4)])
     expected = (counts + ranked[:voters].softmax(-1).mean(0)) / (counts.sum() + 1)
-    ours = zero(Evidence(logits[None], logits[None], torch.zeros(1), 0.3))[0].softmax(-1)
+    ours = vote(logits[None], 0.3)[0].softmax(-1)
     assert_close(ours, expected)
     assert counts[ours.argmax()] == counts.max()
 
@@ -128,6 +149,11 @@ def test_every_method_answers_with_any_number_of_views_and_prompts(vit, method, 
     ("method", "dataset", "expected"),
     [
         ("otpt", "ImageNetR", {"lam": 2}),
+        ("cots", "ImageNetR", {"augmix": False}),
+        ("ecots", "Food101", {"augmix": True}),
+        ("rtpt", "ImageNetA", {"augmix": False}),
+        ("tps", "ImageNetV2", {"augmix": False}),
+        ("mta", "Food101", {"augmix": False, "steps": 0}),
         ("atpt", "ImageNetR", {"lam": 10}),
         ("zero", "", {"steps": 0, "views": 64, "augmix": False, "keep": 0.3}),
         ("static", "", {"steps": 1, "views": 1}),
@@ -136,13 +162,13 @@ def test_every_method_answers_with_any_number_of_views_and_prompts(vit, method, 
     ],
 )
 def test_each_method_has_its_own_defaults(method, dataset, expected):
-    assert expected.items() <= vars(Settings.resolve(method, dataset=dataset)).items()
+    assert expected.items() <= vars(resolve(method, dataset=dataset)).items()
 
 
 @pytest.mark.parametrize("method", ["ctpt+otpt", "ecots+ctpt", "ctpt+sals+cots", "ctpt+"])
 def test_a_meaningless_combination_is_refused(method):
     with pytest.raises(CtptError):
-        Settings.resolve(method)
+        resolve(method)
 
 
 def test_saved_embeddings_work_with_stock_clips_image_encoder(vit):

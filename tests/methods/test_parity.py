@@ -8,9 +8,9 @@ import torch
 from torch.testing import assert_close
 
 import literal
-from ctpt import Classifier, atfd
+from ctpt import Classifier, atfd, load_backbone
+from ctpt.model.classes import ClassEncoder
 from ctpt.model.hardware import Hardware
-from ctpt.model.kernels.text import ClassEncoder, TextEncoder
 from ctpt.model.prompts import build_prompt
 from support import CLASSES, picture
 
@@ -27,10 +27,13 @@ def random_features(seed, *shape):
 
 
 @pytest.fixture(params=["onednn", "plain"])
-def _kernels(request, monkeypatch):
+def _kernels(request, monkeypatch, vit):
     """The plain kernels are the ones that CUDA and Arm use."""
     if request.param == "plain":
         monkeypatch.setattr(Hardware, "onednn", False)
+    elif torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
+        pytest.skip("oneDNN's kernels are used on x86")
+    assert load_backbone(vit).text.project.weight.is_mkldnn == (request.param == "onednn")
 
 
 @pytest.mark.usefixtures("_kernels")
@@ -58,7 +61,8 @@ def test_text_features_and_their_gradient_equal_the_literal_ones(vit, seed):
     rng = random.Random(seed)
     classes, prompt = random_classes(rng, rng.randint(2, 80)), PROMPTS[seed % 4]
     oracle = literal.LiteralCTPT(vit, classes, prompt)
-    encoder = ClassEncoder(TextEncoder(vit, Hardware.select("cpu")), build_prompt(prompt, classes))
+    backbone = load_backbone(vit)
+    encoder = ClassEncoder(backbone, build_prompt(backbone.tokenizer, prompt, classes))
     assert_close(encoder.initial_context, oracle.initial_context, atol=0, rtol=0)
     torch.manual_seed(seed)
     contexts = (0.02 * torch.randn(2, *oracle.initial_context.shape)).requires_grad_()

@@ -10,21 +10,20 @@ from PIL import Image
 from torch.testing import assert_close
 
 import literal
-from ctpt import atfd
+from ctpt import Classifier, PromptAlign, atfd, load_backbone
 from ctpt.errors import InputError
-from ctpt.methods.promptalign import Align, Aligner, default_lr
-from ctpt.methods.settings import Settings
+from ctpt.images.views import ViewMaker
+from ctpt.methods.alignment import tuning_settings
 from ctpt.methods.source_statistics import Statistics
-from ctpt.model.checkpoint import Checkpoint
-from ctpt.model.clip import Clip
-from ctpt.model.hardware import Hardware
-from ctpt.model.prompted import restore
-from support import CLASSES, REPO, read_results, save_picture
+from ctpt.model.learned import LearnedPrompt
+from support import CLASSES, read_predictions, read_results, save_picture
 from support_training import log_probs, new_model, random_batch, train_args
 
-ALIGN = Align(weight=100, keep=0.1, layer_from=0, layer_to=3)
-SOURCE = Statistics(torch.zeros(3, 19, 128), torch.ones(3, 19, 128), {})
-FORMATS = REPO / "tests" / "formats"
+
+def aligner(vit, **options):
+    Statistics(torch.zeros(3, 19, 128), torch.ones(3, 19, 128), {}).write(Path("source.pt"))
+    learned = LearnedPrompt.of(new_model("MaPLe", vit))
+    return PromptAlign(CLASSES, vit, checkpoint=learned, statistics="source.pt", **options)
 
 
 @pytest.fixture
@@ -46,7 +45,7 @@ def test_statistics_are_the_moments_of_the_blocks_inputs(vit, tmp_path):
     paths = [str(save_picture(tmp_path / f"{i}.png", i)) for i in range(11)]
     pixels = torch.stack([literal.centre_view(Image.open(path), 32) for path in paths])
     with torch.no_grad():
-        model.visual(pixels, model.learner.image(), inputs)
+        model.backbone.visual(pixels, model.learner.image(), inputs)
     Statistics.compute(model, paths, False, {}).write(tmp_path / "statistics.pt")
     found = Statistics.read(tmp_path / "statistics.pt", model)
     expected = torch.var_mean(torch.stack(inputs), 1, correction=0)
@@ -55,24 +54,23 @@ def test_statistics_are_the_moments_of_the_blocks_inputs(vit, tmp_path):
 
 
 def test_only_the_kept_views_get_a_graph_and_each_image_starts_afresh(vit, monkeypatch):
-    model, tracked = new_model("MaPLe", vit), []
-    aligner = Aligner(model, Settings.resolve(lr=0.04), ALIGN, SOURCE)
-    normalise, (first, second) = model.clip.normalise, random_batch(0, 2, views=64).views
+    method, tracked = aligner(vit, lr=0.04), []
+    normalise, (first, second) = method.model.backbone.normalise, random_batch(0, 2, 64).views
     monkeypatch.setattr(
-        model.clip,
+        method.model.backbone,
         "normalise",
         lambda views: tracked.append(len(views) * torch.is_grad_enabled()) or normalise(views),
     )
     with torch.no_grad():
-        answers = [aligner.answer(views).log_probs for views in (first, second, first)]
+        answers = [method.answer(views).log_probs for views in (first, second, first)]
     assert sum(tracked) == 3 * 6
     assert torch.equal(answers[0], answers[2])
 
 
 def test_lambda_subtracts_the_dispersion(vit):
-    model, views = new_model("MaPLe", vit), random_batch(0).views[:, 0]
-    plain, spread = (Aligner(model, Settings.resolve(lam=x), ALIGN, SOURCE) for x in (0, 50))
-    difference = plain.loss(views, 3, 3) - spread.loss(views, 3, 3)
+    plain, spread, views = aligner(vit, lam=0), aligner(vit, lam=50), random_batch(0).views[:, 0]
+    model = plain.model
+    difference = (plain.loss(views, 3, 3, model) - spread.loss(views, 3, 3, model))[0]
     assert_close(difference, 50 * atfd(model.class_features()[0]))
 
 
@@ -120,14 +118,27 @@ def test_promptalign_needs_maple_and_a_vit(cli, root, weights, resnet):
 
 def test_the_learning_rate_follows_the_paper():
     names = ["StanfordCars", "DescribableTextures", "ImageNetA", "EuroSAT", "Folder"]
-    assert [default_lr(name) for name in names] == [0.04, 0.04, 0.04, 5e-4, 5e-4]
+    assert [tuning_settings(name).lr for name in names] == [0.04, 0.04, 0.04, 5e-4, 5e-4]
 
 
-def test_files_of_format_1_still_open(vit):
-    clip = Clip(vit, Hardware.select("cpu"))
-    checkpoint = Checkpoint.read(FORMATS / "checkpoint-1.pth.tar")
-    model = restore(clip, CLASSES, checkpoint)
-    assert (checkpoint.digest, model.layout.position) == ("ad0a9d2c1dd60426", "middle")
-    assert checkpoint.extras["settings"]["trainer"] == "CoOpCTPT"
-    statistics = Statistics.read(FORMATS / "statistics-1.pt", new_model("MaPLe", vit))
-    assert (statistics.digest, statistics.source["images"]) == ("7651503f71cb8fab", 20)
+def test_python_gives_the_trainers_answers(cli, align_args, stats, vit, root):
+    stats()
+    cli(*align_args("out", "DATASET.LIMIT", 3))
+    paths = [record["path"] for record in read_predictions(Path("out"))]
+    for statistics in (None, sorted(root.glob("eurosat/2750/*/train*"))):
+        method = PromptAlign(CLASSES, vit, checkpoint="maple", statistics=statistics, views=20)
+        answers = [answer.log_probs for answer in method.predict(paths)]
+        np.testing.assert_allclose(answers, log_probs("out"), atol=1e-4)
+
+
+@pytest.mark.usefixtures("align_args")
+def test_a_maple_checkpoint_classifies_with_a_cache_of_its_own(vit):
+    paths = [record["path"] for record in read_predictions(Path("maple"))]
+    Classifier(CLASSES, vit, "zeroshot", cache=True).predict(paths)
+    answers = Classifier(CLASSES, vit, checkpoint="maple", cache=True).predict(paths)
+    expected = LearnedPrompt.read("maple").bind(load_backbone(vit), CLASSES)
+    views = torch.stack([ViewMaker(32, 1, False, 0).centre_view(Image.open(p)) for p in paths])
+    logits = expected.logits(expected.image_features(views), expected.class_features())
+    assert_close(torch.stack([x.log_probs for x in answers]), logits.log_softmax(-1).detach())
+    with pytest.raises(InputError, match="only PromptAlign can tune"):
+        Classifier(CLASSES, vit, "ctpt", checkpoint="maple")

@@ -9,10 +9,14 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from ctpt import Classifier
+from ctpt import Classifier, Evidence, load_backbone
 from ctpt.images.crops import crop_together
+from ctpt.images.encoder import view_features
 from ctpt.images.views import ViewMaker, render
-from ctpt.methods.registry import METHODS
+from ctpt.methods.predictor import written_prompts
+from ctpt.methods.registry import METHODS, find_method, resolve
+from ctpt.methods.tuning import PromptTuner
+from ctpt.model.classes import ClassEncoder
 from ctpt.model.hardware import Hardware
 from support import CLASSES, picture, read_results
 
@@ -48,15 +52,25 @@ class OneDevice(TorchDispatchMode):
         return function(*args, **(kwargs or {}))
 
 
-@pytest.mark.parametrize("method", ["ctpt", "atpt+sals", "otpt+ecots", "static+zero"])
-def test_a_batch_stays_on_its_device_and_never_waits_for_it(model, method, monkeypatch):
+@pytest.mark.parametrize(
+    "method", ["ctpt", "atpt+sals", "otpt+ecots", "static+zero", "rtpt", "tps", "mta"]
+)
+def test_encoding_tuning_and_reading_out_never_wait_for_the_device(model, method, monkeypatch):
     """Reading any value back from the meta device raises, so this proves that none is read."""
     monkeypatch.setattr(Hardware, "onednn", False)
-    pipeline = on_meta(Classifier(CLASSES, model, method, views=8, precision="fp16")._pipeline)
-    plans = [pipeline.maker.plan(image) for image in IMAGES[:2]]
+    monkeypatch.setattr(Hardware, "isolated", lambda _: torch.no_grad())
+    backbone, settings = on_meta(load_backbone(model, precision="fp16")), resolve(method, views=8)
+    _, chosen = find_method(method)
+    plans = [ViewMaker(backbone.preprocessing.size, 8, True, 0).plan(x) for x in IMAGES[:2]]
+    on_cpu = load_backbone(model, precision="fp16")
+    encoder = on_meta(ClassEncoder(on_cpu, *written_prompts(on_cpu, CLASSES, settings)))
+    tuner = PromptTuner(encoder, backbone.logit_scale, chosen, settings, keep_graph=True)
     with torch.no_grad(), OneDevice():
-        answers = pipeline.predict(plans)
-    assert (answers.log_probs.device.type, answers.log_probs.shape) == ("meta", (2, 5))
+        views = view_features(backbone, plans)
+        classes = tuner.tuned_features(views, views[:, 0]), tuner.initial_features(views[:, 0])
+        evidence = Evidence(views, *(x[None] for x in classes), 25, options=settings.options)
+        logits = chosen.readout(evidence) if chosen.readout else evidence.tuned[:, 0]
+    assert (logits.device.type, logits.shape) == ("meta", (2, 5))
 
 
 def test_more_views_add_no_calls_to_the_device():
@@ -90,6 +104,8 @@ def test_batches_follow_free_memory(monkeypatch):
 def test_each_rank_takes_its_own_gpu_in_fp16(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (9, 0))
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_90"])
     monkeypatch.setenv("LOCAL_RANK", "3")
     assert Hardware.select() == Hardware(torch.device("cuda", 3), "fp16")
 

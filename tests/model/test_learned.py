@@ -2,10 +2,13 @@
 
 import os
 from collections import OrderedDict
+from contextlib import nullcontext
+from pathlib import Path
 
 import pytest
 import torch
 from PIL import Image
+from safetensors.torch import save_file
 from torch.testing import assert_close
 
 import literal
@@ -13,7 +16,8 @@ from ctpt import Classifier
 from ctpt.errors import InputError, MissingError
 from ctpt.model.checkpoint import Checkpoint, find_checkpoint
 from ctpt.model.learned import LearnedPrompt
-from support import CLASSES, picture, read_results, save_picture
+from support import CLASSES, picture, read_results, save_picture, tiny_clip
+from support_training import train_args
 
 META = {"linear1.weight": (3, 48), "linear1.bias": (3,), "linear2.weight": (128, 3)}
 
@@ -56,7 +60,7 @@ def test_tuning_starts_from_coops_context(vit, tmp_path, zipped):
     path = save_as_coop(tmp_path, {"ctx": context}, _use_new_zipfile_serialization=zipped)
     features = literal.unit(noise(2, 20, 48))
     expected = torch.stack([literal_answer(vit, context.float(), views) for views in features])
-    ours = Classifier(CLASSES, vit, checkpoint=path).log_probs(features)
+    ours = Classifier(CLASSES, vit, "ctpt", checkpoint=path).log_probs(features)
     assert_close(ours, expected, atol=2e-3, rtol=0)
 
 
@@ -65,7 +69,7 @@ def test_tuning_starts_from_coops_context(vit, tmp_path, zipped):
 def test_cocoop_shifts_the_start_by_the_centre_view(vit, tmp_path, meta_input, steps):
     tensors, images = cocoop_tensors(), [save_picture(tmp_path / f"{i}.png", i) for i in (0, 1)]
     learned = LearnedPrompt.read(save_as_coop(tmp_path, tensors), meta_input=meta_input)
-    classifier = Classifier(CLASSES, vit, checkpoint=learned, views=10, steps=steps)
+    classifier = Classifier(CLASSES, vit, "ctpt", checkpoint=learned, views=10, steps=steps)
     answers = zip(images, classifier.encode(images), classifier.predict(images), strict=True)
     for image, views, ours in answers:
         raw = vit.encode_image(literal.centre_view(Image.open(image), 32)[None])[0]
@@ -115,7 +119,7 @@ def test_a_wrong_file_is_named(vit, tmp_path, content, cause):
     path = tmp_path / "wrong.pt"
     path.write_bytes(content) if isinstance(content, bytes) else torch.save(content, path)
     with pytest.raises(InputError, match=rf"wrong\.pt.*{cause}"):
-        Classifier(CLASSES, vit, checkpoint=path)
+        Classifier(CLASSES, vit, "ctpt", checkpoint=path)
 
 
 def test_a_missing_file_or_a_second_prompt_is_refused(vit):
@@ -141,3 +145,61 @@ def test_predict_takes_a_checkpoint(cli, vit, weights, tmp_path):
     flags = ["--backbone", weights, "--views", 4, "--checkpoint", path, "--json"]
     expected = Classifier(["cat", "dog"], vit, checkpoint=path, views=4).predict("a.png")[0]
     assert str(expected.confidence) in cli("predict", "a.png", "--classes", "cat,dog", *flags).out
+
+
+def test_a_checkpoint_is_used_as_trained_unless_a_method_is_named(vit, tmp_path):
+    path, views = save_as_coop(tmp_path, {"ctx": noise(4, 128)}), literal.unit(noise(1, 9, 48))
+    expected = literal_answer(vit, noise(4, 128), views[0], steps=0)
+    assert_close(
+        Classifier(CLASSES, vit, checkpoint=path).log_probs(views)[0], expected, atol=1e-4, rtol=0
+    )
+    with pytest.raises(InputError, match="name a method"):
+        Classifier(CLASSES, vit, checkpoint=path, steps=2)
+
+
+def test_a_prompt_fits_only_the_weights_that_it_was_trained_on(cli, root, weights, vit):
+    cli(*train_args(root, weights, "CoOpCTPT", "out"))
+    other = tiny_clip(seed=1)
+    save_file(other.state_dict(), weights.name)
+    for backbone in (weights.name, other):
+        with pytest.raises(InputError, match=r"was trained with tiny\.safetensors"):
+            Classifier(CLASSES, backbone, checkpoint="out")
+    assert (
+        Classifier(CLASSES, vit, checkpoint="out").weights
+        == read_results(Path("out"))["settings"]["weights"]
+    )
+
+
+def test_zeroed_bytes_are_found_by_the_files_checksums(tmp_path):
+    path = save_as_coop(tmp_path, {"ctx": noise(16, 128)})
+    content = bytearray(path.read_bytes())
+    start = content.index(noise(16, 128).numpy().tobytes())
+    content[start : start + 4096] = bytes(4096)
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="checksums do not match"):
+        Checkpoint.read(path)
+
+
+@pytest.mark.parametrize(
+    "prefix", ["", "module.", "module.prompt_learner.", "model.prompt_learner."]
+)
+@pytest.mark.parametrize("key", ["state_dict", "model_state_dict", "learner"])
+def test_a_wrapped_prompt_is_the_plain_one(prefix, key):
+    torch.save({"epoch": 1, key: {f"{prefix}ctx": noise(4, 128)}}, "a.pt")
+    assert_close(Checkpoint.read("a.pt").tensors, {"ctx": noise(4, 128)})
+
+
+@pytest.mark.parametrize(
+    "tuned", ["image_encoder.VPT", "image_encoder.proj", "adapter.weight", None]
+)
+def test_tuned_parts_beside_a_prompt_are_refused_by_name(vit, tuned):
+    whole = {
+        name.replace("visual.", "image_encoder.")
+        if "visual." in name
+        else f"text_encoder.{name}": x.half()
+        for name, x in vit.state_dict().items()
+    }
+    whole |= {tuned: vit.visual.proj + 1e-3} if tuned else {}
+    torch.save({"state_dict": whole | {"prompt_learner.ctx": noise(4, 128)}}, "whole.pt")
+    with pytest.raises(InputError, match=f"holds {tuned},") if tuned else nullcontext():
+        assert Classifier(CLASSES, vit, checkpoint="whole.pt").predict(picture(0))

@@ -1,5 +1,6 @@
 """Weights by name and by path. Downloads come from a server on this machine."""
 
+import copy
 import hashlib
 import threading
 from dataclasses import replace
@@ -9,14 +10,15 @@ from pathlib import Path
 import clip
 import pytest
 import torch
+from safetensors.torch import save, save_file
 from torch.testing import assert_close
 
 import literal
-from ctpt import Classifier, CtptError
-from ctpt.model import catalogue as backbones
-from ctpt.model.catalogue import BACKBONES, find_backbone
-from ctpt.model.weights import HUB_FILE, fetch, load_model, weights_digest
-from support import CLASSES, picture, point_hub_at
+from ctpt import Classifier, CtptError, load_backbone
+from ctpt.model.loaders import catalogue
+from ctpt.model.loaders.catalogue import BACKBONES, HUB_FILE, fetch
+from ctpt.model.loaders.sources import find_backbone
+from support import CLASSES, picture, point_hub_at, tiny_clip
 
 CONTENT = b"the weights"
 BACKBONE = replace(BACKBONES["RN50"], sha256=hashlib.sha256(CONTENT).hexdigest())
@@ -48,7 +50,7 @@ def served(tmp_path, monkeypatch):
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         address = f"http://127.0.0.1:{server.server_port}"
         point_hub_at(monkeypatch, address, tmp_path / "hub")
-        monkeypatch.setattr(backbones, "OPENAI", address)
+        monkeypatch.setattr(catalogue, "OPENAI", address)
         monkeypatch.setattr(Path, "home", lambda: tmp_path)
         yield files
         server.shutdown()
@@ -95,7 +97,7 @@ def test_every_kind_of_file_holds_the_same_model(vit, weights, tmp_path):
     inputs = (torch.zeros(1, 3, 32, 32), clip.tokenize("a"))
     torch.jit.trace(vit, inputs, check_trace=False).save(tmp_path / "script.pt")
     sources = [vit, weights, "state.pt", "script.pt", torch.jit.load(tmp_path / "script.pt")]
-    assert len({weights_digest(load_model(source)) for source in sources}) == 1
+    assert len({load_backbone(source).fingerprint for source in sources}) == 1
 
 
 @pytest.mark.parametrize("name", ["junk.pt", "junk.safetensors"])
@@ -103,7 +105,7 @@ def test_every_kind_of_file_holds_the_same_model(vit, weights, tmp_path):
 def test_a_damaged_file_is_named(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(CtptError, match=name):
-        load_model(name)
+        load_backbone(name)
 
 
 def test_a_weights_file_runs_no_code(tmp_path):
@@ -113,7 +115,7 @@ def test_a_weights_file_runs_no_code(tmp_path):
 
     torch.save({"visual.proj": Payload()}, tmp_path / "model.pt")
     with pytest.raises(CtptError, match=r"model\.pt"):
-        load_model("model.pt")
+        load_backbone("model.pt")
     assert not (tmp_path / "ran").exists()
 
 
@@ -131,13 +133,13 @@ class Eager(torch.nn.Module):
 def test_a_torchscript_archive_that_runs_code_on_loading_is_refused():
     torch.jit.script(Eager()).save("eager.pt")
     with pytest.raises(CtptError, match="would run code"):
-        load_model("eager.pt")
+        load_backbone("eager.pt")
 
 
 def test_weights_of_an_edited_architecture_are_refused(vit, tmp_path):
     torch.save({**vit.state_dict(), "visual.VPT": torch.zeros(2, 128)}, tmp_path / "maple.pt")
     with pytest.raises(CtptError, match=r"visual\.VPT"):
-        load_model("maple.pt")
+        load_backbone("maple.pt")
 
 
 @pytest.mark.parametrize(
@@ -155,3 +157,57 @@ def test_each_backbone_runs_at_its_own_resolution(vision):
     expected = literal.unit(model.encode_image(literal.centre_view(picture(0), vision[0])[None]))
     ours = Classifier(CLASSES, model, views=2).encode(picture(0))
     assert_close(ours[:, 0], expected, atol=1e-5, rtol=0)
+
+
+def wrappings(state):
+    """The ways in which people save a fine-tuned model."""
+    beside = {
+        "epoch": 3,
+        "optimizer": {"state": {0: {"step": torch.tensor(3)}}},
+        "loss": torch.ones(1),
+    }
+    for prefix in ("", "module.", "_orig_mod.module.", "model.clip."):
+        named = {prefix + name: tensor for name, tensor in state.items()}
+        yield named
+        yield from (beside | {key: named} for key in ("model_state_dict", "state_dict", "mine"))
+    yield {"model": state, "model_ema": {name: 0 * tensor for name, tensor in state.items()}}
+
+
+def test_wrapped_weights_are_the_plain_ones(vit):
+    expected = load_backbone(vit).fingerprint
+    for content in wrappings(vit.state_dict()):
+        torch.save(content, "tuned.pt")
+        assert load_backbone("tuned.pt").fingerprint == expected
+
+
+def test_weights_that_are_not_one_whole_model_are_refused_by_name(vit):
+    state = vit.state_dict()
+    cases = {
+        r"head\.weight beside CLIP": {f"clip.{k}": v for k, v in state.items()}
+        | {"head.weight": torch.ones(2)},
+        "several models: student, teacher": {"student": state, "teacher": state},
+        r"lacks ln_final\.bias": {k: v for k, v in state.items() if k != "ln_final.bias"},
+        r"shape of visual\.proj": state | {"visual.proj": torch.ones(3, 3)},
+        "no tensor named logit_scale": {"epoch": 3},
+        "does not hold a CLIP model": vit,
+    }
+    for message, content in cases.items():
+        torch.save(content, "wrong.pt")
+        with pytest.raises(CtptError, match=message):
+            load_backbone("wrong.pt")
+
+
+@pytest.mark.parametrize("source", ["file", "module"])
+def test_a_classifier_keeps_the_weights_that_it_was_built_from(vit, source):
+    large = copy.deepcopy(vit)
+    large.text_projection.mul_(1e6)  # so that fp16 falls back on the weights in fp32
+    expected = Classifier(CLASSES, large, views=4)
+    save_file(large.state_dict(), "a.safetensors")
+    ours = Classifier(
+        CLASSES, large if source == "module" else "a.safetensors", views=4, precision="fp16"
+    )
+    large.load_state_dict(tiny_clip(seed=1).state_dict())
+    with open("a.safetensors", "r+b") as file:
+        file.write(save(large.state_dict()))
+    assert ours.weights == expected.weights
+    assert_close(*(x.predict(picture(0))[0].log_probs for x in (ours, expected)), atol=1e-4, rtol=0)

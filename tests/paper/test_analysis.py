@@ -13,8 +13,8 @@ from scipy import stats
 
 import ctpt
 from ctpt.cli.analyze import STUDIES
-from ctpt.methods.predictor import Pipeline
-from ctpt.paper import trials as lab
+from ctpt.images.encoder import Encoder
+from ctpt.paper import trials
 from ctpt.paper.plots.hard_prompts import near_best
 from ctpt.paper.plots.tradeoffs import on_front
 from ctpt.paper.templates import openai_templates
@@ -42,9 +42,9 @@ def expected_atfd(weights, prompt, classes=CLASSES):
 def test_all_studies_share_one_pass_and_agree_with_runs(
     analyze, cli, run_args, tmp_path, monkeypatch
 ):
-    encoded, encode = [], Pipeline.encode
-    monkeypatch.setattr(Pipeline, "encode", lambda self, x: encoded.extend(x) or encode(self, x))
-    monkeypatch.setattr(lab, "_VALUES_AT_ONCE", 8 * 6 * 48)  # two chunks
+    encoded, encode = [], Encoder.encode
+    monkeypatch.setattr(Encoder, "encode", lambda self, x: encoded.extend(x) or encode(self, x))
+    monkeypatch.setattr(trials, "_VALUES_AT_ONCE", 8 * 6 * 48)  # two chunks
     names = [name for name in STUDIES if name != "ranks"]
     analyze(*names, "--datasets", "eurosat", "--lambdas", 7, 0, "--temperature", 2)
     assert len(encoded) == 15
@@ -76,7 +76,8 @@ def test_all_studies_share_one_pass_and_agree_with_runs(
 def test_pearson_on_a_folder_encodes_centre_crops_only(analyze, root, tmp_path, monkeypatch):
     monkeypatch.setattr("ctpt.paper.plots.hard_prompts.MARGIN", 100)
     shutil.copytree(root / "eurosat/2750", tmp_path / "my $photos^$")
-    analyze("atfd", "--datasets", "my $photos^$", "--limit", 20, "--cache")
+    names = ["--class-names", "a,b,c,d,e"]
+    analyze("atfd", "--datasets", "my $photos^$", "--limit", 20, "--cache", *names)
     content = saved(tmp_path, "atfd")
     atfd, ece = ([row[name] for row in content["rows"]] for name in ("atfd", "ece"))
     assert content["summary"][0]["pearson_r"] == pytest.approx(stats.pearsonr(atfd, ece)[0])
@@ -106,12 +107,26 @@ def test_ranks_need_no_images(analyze, root, weights, tmp_path):
     )
 
 
-@pytest.mark.parametrize("title", ["My photos\n\n", "sep=;\n", "Files;Truth\n"])
-def test_a_title_above_a_csv_header_is_no_image(analyze, tmp_path, title):
-    rows = [f"root/eurosat/2750/c{i}/test_0.jpg;{CLASSES[i]}" for i in range(3)]
-    (tmp_path / "mine.csv").write_text(title + "\n".join(["path;label", *rows]))
-    assert "Folder-mine" in analyze("atfd", "--datasets", "mine.csv").out
-    assert saved(tmp_path, "atfd")["rows"][0]["n"] == 3
+def test_the_set_that_gave_the_temperature_is_marked(analyze, tmp_path, monkeypatch):
+    monkeypatch.setattr("ctpt.paper.plots.methods.fit_temperature", lambda *_: 1.5)
+    analyze("temperature", "--datasets", "demo", "eurosat", "--fit-on", "eurosat")
+    names = [row["dataset"] for row in saved(tmp_path, "temperature")["rows"]]
+    assert names == ["Demo", "EuroSAT (fitted on)", "Average"]
+
+
+def test_an_unreadable_image_is_named_and_passed_over(analyze, root, tmp_path):
+    (root / "eurosat/2750/c1/test_0.jpg").write_text("no image")
+    assert "test_0.jpg" in analyze("atfd", "--datasets", "eurosat", status=1).err
+    assert not (tmp_path / "study/atfd.json").exists()  # a benchmark must be whole
+    for i, name in enumerate(CLASSES):
+        shutil.copytree(root / f"eurosat/2750/c{i}", Path("mine", name))
+    assert "test_0.jpg" in analyze("atfd", "--datasets", "mine", status=1).err
+    assert saved(tmp_path, "atfd")["rows"][0]["n"] == 44
+
+
+def test_a_missing_extra_is_named_at_the_start(analyze, monkeypatch):
+    monkeypatch.setattr("ctpt.cli.analyze.find_spec", lambda _: None)
+    assert "[studies]" in analyze("tsne", "--datasets", "eurosat", status=1).err
 
 
 @pytest.mark.parametrize(
@@ -126,7 +141,7 @@ def test_a_title_above_a_csv_header_is_no_image(analyze, tmp_path, title):
     ],
 )
 def test_bad_input_is_refused_before_any_image(analyze, monkeypatch, args, message):
-    monkeypatch.delattr(Pipeline, "encode")
+    monkeypatch.delattr(Encoder, "encode")
     assert message in analyze(*args, "--datasets", "eurosat", status=1).err
 
 

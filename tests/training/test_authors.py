@@ -11,22 +11,22 @@ import torch
 from clip.model import CLIP
 from torch.testing import assert_close
 
+from ctpt import PromptAlign, load_backbone
 from ctpt.cli import main
 from ctpt.experiments.config import build_config
-from ctpt.experiments.trainers.prompted import from_node
+from ctpt.experiments.options import from_node
 from ctpt.methods.losses import confident_views
-from ctpt.methods.promptalign import Align, Aligner
-from ctpt.methods.settings import Settings
-from ctpt.methods.source_statistics import Statistics
 from ctpt.model.checkpoint import Checkpoint
-from ctpt.model.clip import Clip
 from ctpt.model.hardware import Hardware
-from ctpt.model.prompted import restore
+from ctpt.model.learned import LearnedPrompt
+from ctpt.model.weights import save_tensors
 from ctpt.training.loop import Objective
 from ctpt.training.optim import OPTIMISERS, Optim
-from ctpt.training.saving import model_entries, save
+from ctpt.training.saving import model_entries
 from support import CLASSES, REPO, peer, python, read_results, tiny_clip, write_benchmark
 from support_training import log_probs, new_model, normalised, random_batch, train_args
+
+pytestmark = pytest.mark.slow
 
 CPU = Hardware.select("cpu")
 BATCH = random_batch(0, size=20)
@@ -53,7 +53,7 @@ def authors(checkout, function, folder, **arguments):
 
 def assert_same_training(model, theirs):
     """The logits, the loss and its gradients."""
-    loss = Objective(model, lam=0)(BATCH.views, BATCH.labels)[0].mean()
+    loss = Objective(model, lam=0)(model, BATCH.views, BATCH.labels)[0] / len(BATCH.labels)
     features = model.image_features(BATCH.views[:, 0])
     logits = model.logits(features, model.class_features(features))
     assert_close((logits, loss), (theirs["logits"], theirs["loss"]), atol=1e-4, rtol=0)
@@ -112,7 +112,9 @@ def test_coops_own_checkpoint_gives_its_logits_and_losses(coop, name):
     checkpoint = Checkpoint.read(top / name / "theirs")
     with pytest.raises(pickle.UnpicklingError):  # it holds a live scheduler
         torch.load(checkpoint.path, weights_only=True)
-    model = restore(Clip(stock, CPU), CLASSES, checkpoint, **VARIANTS[name][2])
+    model = LearnedPrompt.read(checkpoint.path, **VARIANTS[name][2]).bind(
+        load_backbone(stock), CLASSES
+    )
     assert_same_training(model, results["theirs", name])
     loading = ["--eval-only", "--model-dir", top / name / "theirs"]
     assert main(["run", *arguments(name, "tested", True, *loading)]) == 0
@@ -161,7 +163,7 @@ def test_maple_and_promptalign_equal_the_authors(tmp_path):
     stock = CLIP(48, 32, 4, 768, 8, 77, 49408, 512, 8, 3).requires_grad_(False)  # widths are fixed
     stock.logit_scale.fill_(math.log(25))
     fresh = new_model("MaPLe", stock)
-    save(tmp_path / "ours.pth.tar", model_entries(fresh))
+    save_tensors(tmp_path / "ours.pth.tar", model_entries(fresh))
     moments = [torch.randn(4, 19, 768), torch.rand(4, 19, 768)]
     torch.save(moments[0], tmp_path / "ImgNetpre_vis_means.pt")
     torch.save(moments[1], tmp_path / "ImgNetpre_vis_vars.pt")
@@ -179,18 +181,19 @@ def test_maple_and_promptalign_equal_the_authors(tmp_path):
         "PromptAlign", "promptalign", tmp_path, ours=tmp_path / "ours.pth.tar", **job, **INPUTS
     )
 
-    views, checkpoint = BATCH.views[:, 0], Checkpoint.read(tmp_path / "theirs.pth.tar")
-    model = restore(fresh.clip, CLASSES, checkpoint, words="a photo of a")
+    views, learned = BATCH.views[:, 0], LearnedPrompt.read(tmp_path / "theirs.pth.tar")
+    model = learned.bind(fresh.backbone, CLASSES)
     assert_same_training(model, theirs)
-    source = Statistics.read(tmp_path / "ImgNetpre_vis_means.pt", model)
+    files = {"checkpoint": learned, "statistics": tmp_path / "ImgNetpre_vis_means.pt"}
     with CPU.isolated():
-        model.image_features(views, inputs := [])
+        _, inputs = model.with_block_inputs(views, 4)
         assert_close(torch.stack(inputs), theirs["inputs"].transpose(1, 2), atol=1e-4, rtol=0)
         ranked = views[confident_views(theirs["logits"], 1)]
         for (lr, steps, keep, *rest), (loss, logits) in zip(rows, theirs["tuned"], strict=True):
-            settings = Settings.resolve(lam=0, lr=lr, steps=steps, keep=keep)
-            aligner = Aligner(model, settings, Align(*rest), source)
-            ours = aligner.loss(ranked, int(20 * keep), int(20 * rest[1]))
+            align = dict(zip(["weight", "keep", "layer_from", "layer_to"], rest, strict=True))
+            options = {"lam": 0, "lr": lr, "steps": steps, "keep": keep, "align": align}
+            aligner = PromptAlign(CLASSES, fresh.backbone, **files, **options)
+            ours = aligner.loss(ranked, int(20 * keep), int(20 * rest[1]), aligner.model)
             assert ours.item() == pytest.approx(loss, abs=1e-4)
             assert_close(aligner.answer(views).log_probs, logits.log_softmax(-1), atol=2e-3, rtol=0)
 

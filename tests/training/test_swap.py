@@ -7,11 +7,11 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from ctpt import Classifier
+from ctpt import Classifier, SwapPrompt
 from ctpt.model.checkpoint import Checkpoint
-from ctpt.model.prompts import build_prompt
 from ctpt.training.loop import step
-from ctpt.training.swap import Stream, Swap, SwapObjective
+from ctpt.training.pseudo_labels import PseudoLabels
+from ctpt.training.swap_objective import Swap, SwapObjective
 from literal_coop import LiteralCoOp
 from support import CLASSES, read_predictions, save_picture
 from support_training import log_probs, new_model, normalised, random_batch, train_args
@@ -61,11 +61,10 @@ def test_the_selection_is_zero_shots_most_confident_of_each_class(vit, tmp_path)
         expected |= {(p, label) for p in sorted(members, key=lambda p: -answers[p].confidence)[:3]}
     (tmp_path / "broken.png").write_text("no image")
     paths.append(str(tmp_path / "broken.png"))
-    prompts, swap = [build_prompt("a photo of a", CLASSES)], Swap(3, 2, 1, 1, 0.99, 0)
-    stream = Stream(new_model("CoOp", vit), paths, prompts, swap, 0, False)
-    assert set(stream.selection(0)) == expected
+    labels = PseudoLabels(Classifier(CLASSES, vit, "zeroshot"), paths, Swap(top_k=3), 0, False)
+    assert [set(selection) for selection in labels.selections()] == [expected]
     assert len(expected) < 20
-    assert len(stream.unreadable) == 1
+    assert len(labels.unreadable) == 1
 
 
 @pytest.mark.parametrize("config", ["vit_b16", "vit_b16_upl", "vit_b16_upl_aug", "vit_b16_online"])
@@ -103,3 +102,10 @@ def test_offline_every_answer_comes_from_the_saved_prompt(run):
     trained = run("out", "vit_b16")
     again = run("again", "vit_b16", "--eval-only", "--model-dir", "out")
     np.testing.assert_allclose(list(again.values()), list(trained.values()), atol=1e-4)
+
+
+def test_python_learns_what_the_trainer_learns(run, vit):
+    trained = run("out", "vit_b16")
+    classifier = SwapPrompt(CLASSES, vit, epochs=3, batch_size=7).adapt(sorted(trained))
+    answers = [answer.log_probs for answer in classifier.predict(list(trained))]
+    np.testing.assert_allclose(answers, list(trained.values()), atol=1e-4)

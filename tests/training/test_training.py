@@ -1,5 +1,6 @@
 """The trainers that learn from labels, on tiny random models."""
 
+import copy
 import shutil
 from dataclasses import replace
 from functools import partial
@@ -11,17 +12,16 @@ import torch
 from torch.testing import assert_close
 
 from ctpt import Classifier
-from ctpt.errors import NumericalError
+from ctpt.experiments.options import from_node
 from ctpt.experiments.setup import CONFIGS, configure
 from ctpt.experiments.trainers import learning
-from ctpt.experiments.trainers.prompted import from_node
+from ctpt.images.views import ViewMaker
 from ctpt.model.checkpoint import Checkpoint
-from ctpt.model.hardware import Hardware
-from ctpt.model.prompted import Maple, PromptedClip
+from ctpt.model.maple import Maple
+from ctpt.model.prompted import PromptedClip
 from ctpt.split import Sample
 from ctpt.training.augment import TRANSFORMS, Augment
 from ctpt.training.batches import Batches
-from ctpt.training.gradients import gradient
 from ctpt.training.loop import Objective, step
 from ctpt.training.optim import Optim
 from literal_coop import LiteralCoOp
@@ -66,13 +66,13 @@ def test_a_step_is_the_same_in_parts_and_close_in_fp16(vit, family, monkeypatch)
     assert (change_after_a_step(new_model(family, vit)) - expected).norm() < 1e-4 * expected.norm()
 
 
-def test_fp16_gradients_neither_vanish_nor_overflow():
-    half, x = Hardware.select("cpu", "fp16"), torch.ones(2, requires_grad=True)
-    for slope in (1e-8, 1e4):
-        found = gradient((x.half().float() * slope).sum(), [x], half)
-        assert_close(found, torch.full((2,), slope), rtol=5e-3, atol=0)
-    with pytest.raises(NumericalError, match="PREC fp32"):
-        gradient((x.half().float() * 1e9).sum(), [x], half)
+@pytest.mark.parametrize("family", ["CoOp", "CoCoOp", "MaPLe"])
+@pytest.mark.parametrize("layer", ["visual.conv1.weight", "text_projection"])
+def test_a_step_that_overflows_is_taken_in_fp32(vit, family, layer):
+    large = copy.deepcopy(vit)
+    large.state_dict()[layer].mul_(1e6)
+    expected = change_after_a_step(new_model(family, large))
+    assert_close(change_after_a_step(new_model(family, large, "fp16")), expected)
 
 
 def test_coops_schedule_is_a_small_rate_and_then_a_cosine():
@@ -82,7 +82,9 @@ def test_coops_schedule_is_a_small_rate_and_then_a_cosine():
 
 def test_views_depend_on_the_seed_and_the_epoch_but_not_on_workers(tmp_path):
     samples = [Sample(str(save_picture(tmp_path / f"{i}.png", i)), i) for i in range(5)]
-    transform = replace(from_node(Augment, CFG.INPUT), transforms=TRANSFORMS).build(32)
+    transform = replace(from_node(Augment, CFG.INPUT), transforms=TRANSFORMS).build(
+        ViewMaker(32, 1, False, 0)
+    )
 
     def load(seed, epochs, workers=0):
         batches = Batches(transform, 2, seed, views=2)
@@ -150,6 +152,7 @@ def test_best_val_tests_the_best_epoch(cli, args):
     ("trainer", "more"),
     [("CoCoOpCTPT", ["DATASET.NUM_SHOTS", 1]), ("SwapPrompt", ["TRAINER.CTPT.SWAP.TOP_K", 9])],
 )
+@pytest.mark.slow
 def test_two_ranks_give_the_result_of_one(cli, args, trainer, more):
     """A batch of 1 leaves a rank idle, and one of 7 splits unevenly."""
     more = [*more, "DATALOADER.TRAIN_X.BATCH_SIZE", 1 if trainer == "CoCoOpCTPT" else 7]
@@ -228,14 +231,12 @@ def test_a_run_that_diverges_stops_and_saves_no_nan(cli, args):
 @pytest.mark.parametrize(
     "trainer", ["CoOpCTPT", "CoCoOpCTPT", "MaPLeCTPT", "PromptAlignCTPT", "SwapPrompt"]
 )
-def test_each_trainer_has_valid_files_and_a_script(trainer):
+def test_each_trainer_has_valid_files(trainer):
     names = [path.stem for path in (CONFIGS / "trainers" / trainer).glob("*.yaml")]
     assert "vit_b16" in names
     for name in names:
         backbone = configure("demo", name, {"TRAINER.NAME": trainer}, "").MODEL.BACKBONE.NAME
         assert backbone == ("RN50" if name.startswith("rn50") else "ViT-B/16")
-    script = REPO / "scripts" / f"{trainer.removesuffix('CTPT').lower()}.sh"
-    assert f"launch {trainer} " in script.read_text()
 
 
 def test_an_unreadable_training_image_is_named(cli, args, root):
@@ -245,7 +246,7 @@ def test_an_unreadable_training_image_is_named(cli, args, root):
 
 def test_the_log_says_when_the_test_images_are_trained_on(cli, args):
     output = cli(*args("CoOpCTPT", "out", "--dataset", "demo", "OPTIM.MAX_EPOCH", 1))
-    assert "10 of the 10 test images are also trained on" in output.out
+    assert "10 of the 10 test images also served for the training" in output.out
 
 
 @pytest.mark.cuda

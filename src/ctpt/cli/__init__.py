@@ -43,10 +43,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (CtptError, OSError) as error:
         print(f"ctpt: error: {error}", file=sys.stderr)
         return 1
-    except RuntimeError as error:
-        if type(error).__name__ != "OutOfMemoryError":  # torch's, which is not imported here
+    except (MemoryError, RuntimeError) as error:
+        on_gpu = type(error).__name__ == "OutOfMemoryError"  # torch's, which is not imported here
+        if not (on_gpu or isinstance(error, MemoryError) or "can't allocate memory" in str(error)):
             raise
-        print("ctpt: error: The GPU is out of memory. Free it, or use the CPU.", file=sys.stderr)
+        cause = "The GPU is out of memory. Free it, or use the CPU." if on_gpu else "Out of memory."
+        print(f"ctpt: error: {cause}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print(f"\nInterrupted. {getattr(module, 'AFTER_INTERRUPT', '')}", file=sys.stderr)

@@ -17,20 +17,25 @@ Studies named together share one pass over the images. `ranks` needs only class 
 
 import argparse
 import os
+import sys
 from dataclasses import asdict
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ctpt.checks import integer, number
-from ctpt.cli.prompts import add_prompt_arguments, model_arguments
-from ctpt.errors import InputError, MissingError
+from ctpt.cli.prompts import add_prompt_arguments
+from ctpt.errors import InputError, MissingError, report_unreadable
 from ctpt.names import class_names
 
 if TYPE_CHECKING:
-    from ctpt.paper.measure import Subject
+    from ctpt.model.backbone import Backbone
+    from ctpt.paper.measure import Dataset
     from ctpt.paper.study import Finding, Plan
 
 _OF_PROMPTS = ["prompts", "atfd", "tsne", "pareto", "ranks"]
+_LIBRARIES = {"tsne": "sklearn", "tsne-tuned": "sklearn", "ranks": "scipy"}
 STUDIES = ["reliability", "tsne-tuned", "temperature", "lambda", *_OF_PROMPTS]
 
 
@@ -44,6 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         required=True,
         help="benchmarks, folders or CSV files; for ranks, .txt files of class names too",
     )
+    add("--class-names", default="", help="names for the ids or folders of your own data")
     add("--root", help="the folder that holds the benchmarks (default: $DATA)")
     add("--split", default="test", choices=["train", "val", "test"])
     add("--limit", type=int, help="take this many images, spread over the classes")
@@ -63,28 +69,51 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
+    from ctpt.model.loaders import load_backbone
     from ctpt.paper.analysis import run_studies
+    from ctpt.paper.measure import dispersions
+    from ctpt.paper.plots.ranking import rank_correlation
 
+    _check_extras(args.studies)
     plan = _plan(args)
     args.output_dir = args.output_dir or _default_folder(args)
     on_images = [name for name in args.studies if name != "ranks"]
-    subjects = _distinct([_subject(name, args) for name in args.datasets] if on_images else [])
-    fit_on = _fitting_subject(args)
+    datasets = _distinct([_dataset(name, args) for name in args.datasets] if on_images else [])
+    fit_on = _fitting_dataset(args)
     lists = _class_lists(args) if "ranks" in args.studies else {}
+    backbone = load_backbone(args.backbone, args.device, args.precision)
+    options, unreadable = (
+        {name: vars(args)[name] for name in ("views", "seed", "cache")},
+        list[str](),
+    )
+
+    def readable(dataset: "Dataset") -> "Dataset":
+        kept, errors = dataset.readable(backbone)
+        unreadable.extend(map(str, errors))
+        return kept
+
+    datasets, fit_on = list(map(readable, datasets)), fit_on and readable(fit_on)
     args.output_dir.expanduser().mkdir(parents=True, exist_ok=True)
-    if on_images:
-        model = model_arguments(args) | {
-            name: vars(args)[name] for name in ("views", "seed", "cache")
-        }
-        for name, finding, used in run_studies(on_images, plan, subjects, model, fit_on):
-            _save(name, finding, used, args)
+    for name, finding, used in run_studies(on_images, plan, datasets, backbone, options, fit_on):
+        _save(name, finding, used, backbone, args)
     if lists:
-        _save("ranks", _ranks(lists, plan, args), plan, args)
+        atfd = {title: dispersions(names, plan.prompts, backbone) for title, names in lists.items()}
+        _save("ranks", rank_correlation(plan.prompts, atfd), plan, backbone, args)
+    report_unreadable(unreadable, partial(print, file=sys.stderr))
+
+
+def _check_extras(studies: list[str]) -> None:
+    for name in studies:
+        if name in _LIBRARIES and find_spec(_LIBRARIES[name]) is None:
+            raise MissingError(
+                f'{name} needs {_LIBRARIES[name]}. In the clone, run: pip install ".[studies]"'
+            )
 
 
 def _default_folder(args: argparse.Namespace) -> Path:
     """Named for all that changes a study, so that one never replaces another."""
-    from ctpt.experiments.setup import backbone_label, folder_label
+    from ctpt.experiments.setup import folder_label
+    from ctpt.model.loaders.sources import backbone_label
 
     add_arguments(parser := argparse.ArgumentParser())
     unnamed = ("studies", "datasets", "backbone", "root", "cache", "download", "device")
@@ -117,30 +146,32 @@ def _root(args: argparse.Namespace) -> str:
     return args.root or os.environ.get("DATA", "")
 
 
-def _subject(name: str, args: argparse.Namespace) -> "Subject":
+def _dataset(name: str, args: argparse.Namespace) -> "Dataset":
     from ctpt.experiments.data import Data
-    from ctpt.experiments.downloads import with_data
+    from ctpt.experiments.downloads import benchmark_named, with_data
     from ctpt.experiments.setup import configure
-    from ctpt.paper.measure import Subject
+    from ctpt.paper.measure import Dataset
 
-    def read(cfg: Any) -> Subject:
+    def read(cfg: Any) -> Dataset:
         data = Data(cfg)
         data.check_outside(args.output_dir)
-        return Subject(data.title, data.split(args.split, True), data.name, data.is_benchmark)
+        return Dataset(data.title, data.split(args.split, True), data.name, data.is_benchmark)
 
     options = {"DATASET.LIMIT": args.limit or -1, "SEED": args.seed}
+    if not benchmark_named(name) or Path(name).name != name:
+        options["DATASET.CLASS_NAMES"] = args.class_names
     return with_data(configure(name, None, options, _root(args)), read, args.download)
 
 
-def _distinct(subjects: list["Subject"]) -> list["Subject"]:
-    return [subject for place, subject in enumerate(subjects) if subject not in subjects[:place]]
+def _distinct(datasets: list["Dataset"]) -> list["Dataset"]:
+    return [dataset for place, dataset in enumerate(datasets) if dataset not in datasets[:place]]
 
 
-def _fitting_subject(args: argparse.Namespace) -> "Subject | None":
+def _fitting_dataset(args: argparse.Namespace) -> "Dataset | None":
     if "temperature" not in args.studies or args.temperature is not None:
         return None
     try:
-        return _subject(args.fit_on, args)
+        return _dataset(args.fit_on, args)
     except MissingError as error:
         raise MissingError(
             f"{error}\nThe temperature is fitted on {args.fit_on}. Choose another data set with "
@@ -159,8 +190,8 @@ def _class_lists(args: argparse.Namespace) -> dict[str, list[str]]:
             title = benchmark.name
             classes = benchmark.namer(benchmark, Path(_root(args)).expanduser().absolute())
         else:
-            subject = _subject(name, args)
-            title, classes = subject.title, subject.split.classes
+            dataset = _dataset(name, args)
+            title, classes = dataset.title, dataset.split.classes
         if len(classes) < 2:
             raise InputError(f"{name} must name at least two classes, got {classes}.")
         lists[name if title in lists else title] = classes
@@ -169,25 +200,13 @@ def _class_lists(args: argparse.Namespace) -> dict[str, list[str]]:
     return lists
 
 
-def _ranks(lists: dict[str, list[str]], plan: "Plan", args: argparse.Namespace) -> "Finding":
-    from ctpt.paper.measure import dispersions
-    from ctpt.paper.plots.ranking import rank_correlation
-
-    model = model_arguments(args)
-    atfd = {title: dispersions(classes, plan.prompts, model) for title, classes in lists.items()}
-    return rank_correlation(plan.prompts, atfd)
-
-
-def _save(name: str, finding: "Finding", plan: "Plan", args: argparse.Namespace) -> None:
-    from ctpt.model.hardware import Hardware
-    from ctpt.model.weights import backbone_name
+def _save(
+    name: str, finding: "Finding", plan: "Plan", backbone: "Backbone", args: argparse.Namespace
+) -> None:
     from ctpt.tables import render_records
 
     settings = {key: vars(args)[key] for key in ("datasets", "split", "limit", "views")}
-    settings["backbone"] = backbone_name(args.backbone)
-    settings["precision"] = Hardware.select(args.device, args.precision).precision
-    if name == "temperature" and args.temperature is None:
-        settings["fit_on"] = args.fit_on
+    settings |= {"backbone": backbone.name, "precision": backbone.hardware.precision}
     path = args.output_dir.expanduser() / name
     finding.save(path, settings | asdict(plan))
     print(f"{name}: {path}.png, .pdf, .json and .csv")

@@ -1,38 +1,58 @@
 """Arguments that several subcommands share."""
 
 import argparse
+from ast import literal_eval
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
+
+from ctpt.errors import InputError
+from ctpt.methods.settings import OPTIONS
 
 if TYPE_CHECKING:
     from ctpt.classifier import Classifier
 
 # Each is the argument of `Classifier` by the same name.
-_CLASSIFIER: dict[str, dict[str, Any]] = {
-    "backbone": {"help": "a name or a weights file (default: ViT-B/16)"},
-    "method": {"help": "such as ctpt (the default), tpt or zeroshot"},
-    "prompt": {"action": "append", "help": "a prefix, or a template with {}; repeat to ensemble"},
-    "checkpoint": {"help": "a CoOp or CoCoOp file or run folder, to start from its prompt"},
-    "lam": {"type": float, "help": "weight of the regulariser (default: the method's)"},
-    "lr": {"type": float, "help": "learning rate (default: 0.005)"},
-    "augmix": {"action": argparse.BooleanOptionalAction, "help": "default: on"},
-    "steps": {"type": int, "help": "optimiser steps for each image (default: 1)"},
-    "views": {"type": int, "help": "views of each image (default: 64)"},
-    "keep": {"type": float, "help": "share of the views that enter the loss (default: 0.1)"},
-    "precision": {"help": "fp32, fp16 or bf16 (default: fp16 on CUDA, fp32 on a CPU)"},
-    "device": {"help": "cpu, cuda or cuda:N (default: CUDA where there is one)"},
+MODEL: dict[str, dict[str, Any]] = {
+    "backbone": {"default": "ViT-B/16", "help": "a name, a file or a folder (default: ViT-B/16)"},
+    "precision": {"default": "auto", "help": "fp32, fp16 or bf16 (default: fp16 on CUDA, or fp32)"},
+    "device": {"default": "auto", "help": "cpu, cuda or cuda:N (default: CUDA if there is one)"},
+}
+_CLASSIFIER: dict[str, dict[str, Any]] = MODEL | {
+    "method": {"help": "such as ctpt (the default), joint or zeroshot"},
+    "checkpoint": {"help": "a learned prompt's file or run folder; only a --method tunes it"},
     "seed": {"type": int, "help": "of the random views (default: 0)"},
     "cache": {"action": "store_true", "help": "keep view features on disk, for reruns"},
 }
 
 
+def add_flags(parser: Any, flags: dict[str, dict[str, Any]]) -> None:
+    for name, details in flags.items():
+        parser.add_argument(f"--{name}", **details)
+
+
 def add_classifier_arguments(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("model and method")
-    for name, details in _CLASSIFIER.items():
-        group.add_argument(f"--{name}", **details)
+    add_flags(parser.add_argument_group("model and method"), _CLASSIFIER)
+    add = parser.add_argument_group("the method's options, with its own defaults").add_argument
+    for name, option in OPTIONS.items():
+        if option.kind is bool:
+            add(f"--{name}", action=argparse.BooleanOptionalAction, help=option.help)
+        else:
+            action = "append" if option.kind is str else "store"
+            add(f"--{name}", action=action, type=option.kind, help=option.help)
+    add("--option", action="append", default=[], metavar="NAME=VALUE", help="one that only it has")
 
 
 def build_classifier(classes: list[str], args: argparse.Namespace) -> "Classifier":
     from ctpt.classifier import Classifier
 
-    given = {name: value for name in _CLASSIFIER if (value := getattr(args, name)) is not None}
-    return Classifier(classes, **given)
+    given = {name: x for name in (*_CLASSIFIER, *OPTIONS) if (x := getattr(args, name)) is not None}
+    return Classifier(classes, **given | dict(map(_own_option, args.option)))
+
+
+def _own_option(text: str) -> tuple[str, Any]:
+    name, _, value = text.partition("=")
+    if not value:
+        raise InputError(f"--option takes NAME=VALUE, as in alpha=2, got {text!r}.")
+    with suppress(SyntaxError, ValueError):
+        return name, literal_eval(value)
+    return name, value

@@ -25,7 +25,8 @@ def main(args: argparse.Namespace) -> None:
     rows = []
     for store in stores:
         sizes = [entry.stat().st_size for entry in store.entries()]
-        rows.append({**store.settings(), "images": len(sizes), "MB": round(sum(sizes) / 1e6, 1)})
+        about = store.settings() or {"backbone": "(unknown)"}
+        rows.append({**about, "images": len(sizes), "MB": round(sum(sizes) / 1e6, 1)})
     if args.action == "clear":
         for store in stores:  # only our own folders, whatever else `root` holds
             shutil.rmtree(store.folder)

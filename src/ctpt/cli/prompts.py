@@ -9,17 +9,12 @@ nothing about accuracy, so give candidates that describe your images.
 
 import argparse
 from pathlib import Path
-from typing import Any
 
 from ctpt.checks import integer
+from ctpt.cli.arguments import MODEL, add_flags
 from ctpt.names import class_names
 
 STYLES = ["text", "markdown", "latex", "csv"]
-_MODEL = {
-    "backbone": ("ViT-B/16", "a name or a weights file (default: ViT-B/16)"),
-    "precision": ("auto", "fp32, fp16 or bf16 (default: fp16 on CUDA, fp32 on a CPU)"),
-    "device": ("auto", "cpu, cuda or cuda:N (default: CUDA where there is one)"),
-}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,22 +35,19 @@ def add_prompt_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--prompts", type=Path, metavar="FILE", help="a prompt on each line (default: OpenAI's 80)"
     )
-    for name, (default, summary) in _MODEL.items():
-        parser.add_argument(f"--{name}", default=default, help=summary)
-
-
-def model_arguments(args: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(args, name) for name in _MODEL}
+    add_flags(parser, MODEL)
 
 
 def main(args: argparse.Namespace) -> None:
+    from ctpt.model.loaders import load_backbone
     from ctpt.paper.measure import dispersions
     from ctpt.paper.templates import candidates
     from ctpt.tables import render_records
 
     top = None if args.top is None else integer("--top", args.top, 1)
     classes, prompts = class_names(args.classes), candidates(args.prompts, args.candidates)
-    atfd = dict(zip(prompts, dispersions(classes, prompts, model_arguments(args)), strict=True))
+    backbone = load_backbone(args.backbone, args.device, args.precision)
+    atfd = dict(zip(prompts, dispersions(classes, prompts, backbone), strict=True))
     ranked = enumerate(sorted(atfd, key=lambda prompt: -atfd[prompt])[:top], 1)
     rows = [{"rank": rank, "prompt": prompt, "atfd": atfd[prompt]} for rank, prompt in ranked]
     print(render_records(rows, args.format), end="")

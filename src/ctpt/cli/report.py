@@ -40,6 +40,7 @@ def main(args: argparse.Namespace) -> None:
     from ctpt.experiments.grouping import group
     from ctpt.experiments.report import Report
     from ctpt.experiments.runs import find_runs
+    from ctpt.paper.protocol import published
     from ctpt.tables import write_table
 
     runs, notes = find_runs(folder.expanduser() for folder in args.folders)
@@ -54,7 +55,9 @@ def main(args: argparse.Namespace) -> None:
     if args.reliability:
         _draw(rows, args.reliability.expanduser())
     style = args.format or _SUFFIXES.get(args.output and args.output.suffix.lower(), "text")
-    table = Report(rows, metrics, args.published, not args.no_intervals).render(style)
+    table = Report(
+        rows, metrics, published if args.published else None, not args.no_intervals
+    ).render(style)
     if args.output:
         write_table(args.output.expanduser(), table)
     else:

@@ -17,7 +17,7 @@ AFTER_INTERRUPT = "Run the same command again to go on from here."
 _FLAGS: list[tuple[str, str, dict[str, Any]]] = [
     ("--root", "DATASET.ROOT", {"help": "the folder that holds the data sets (default: $DATA)"}),
     ("--trainer", "TRAINER.NAME", {"help": "such as CTPT (the default), TPT or ZeroShot"}),
-    ("--backbone", "MODEL.BACKBONE.NAME", {"help": "a name or a file (default: ViT-B/16)"}),
+    ("--backbone", "MODEL.BACKBONE.NAME", {"help": "a name, file or folder (default: ViT-B/16)"}),
     ("--output-dir", "OUTPUT_DIR", {"help": "default: a folder under output/ named for the run"}),
     ("--seed", "SEED", {"type": int, "help": "default: 0"}),
     ("--resume", "RESUME", {"help": "a folder with the checkpoints to go on training from"}),
@@ -46,17 +46,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_option_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--download", action="store_true", help="get a missing benchmark, unasked")
+    parser.add_argument("--overwrite", action="store_true", help="delete the run, and start again")
     parser.add_argument("opts", nargs="*", default=[], metavar="KEY VALUE", help="config options")
 
 
-def option_pairs(words: list[str]) -> dict[str, Any]:
+def option_pairs(args: argparse.Namespace) -> dict[str, Any]:
+    words = args.opts
     if len(words) % 2:
         raise InputError(f"Options come as KEY VALUE pairs, got {' '.join(words)!r}.")
-    return dict(zip(words[::2], words[1::2], strict=True))
+    pairs = dict(zip(words[::2], words[1::2], strict=True))
+    return pairs | {"TRAINER.CTPT.OVERWRITE": True} if args.overwrite else pairs
 
 
 def main(args: argparse.Namespace) -> None:
-    pairs = option_pairs(args.opts)
+    pairs = option_pairs(args)
     flags = {key: value for _, key, _ in _FLAGS if (value := vars(args)[key]) not in (None, "")}
 
     from ctpt.experiments.downloads import with_data

@@ -18,31 +18,21 @@ import os
 import re
 import shlex
 import sys
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ctpt.checks import choose, integer
 from ctpt.cli.run import add_option_arguments, option_pairs
 from ctpt.errors import InputError
 
 if TYPE_CHECKING:
-    from ctpt.experiments.sweep import Sweeper
-    from ctpt.paper.tables import Method, Table
+    from ctpt.experiments.grid import Grid, Variant
+    from ctpt.experiments.sweep import Sweep
 
 AFTER_INTERRUPT = "Run the same command again to go on from here."
 
 _KEY = re.compile(r"[A-Z_]+(\.[A-Z_0-9]+)+|USE_CUDA|SEED|OUTPUT_DIR")
-_SET_BY_THE_SWEEP = {
-    "SEED": "--seeds",
-    "DATASET.NAME": "--datasets",
-    "DATASET.ROOT": "--root",
-    "MODEL.BACKBONE.NAME": "--backbones",
-    "OUTPUT_DIR": "--output-dir",
-    "TRAINER.NAME": "--rows",
-    "TRAINER.CTPT.CHECKPOINT": "--checkpoint",
-    "TRAINER.CTPT.PROMPT": "`ctpt run`",
-    "TEST.NO_TEST": "--dry-run",
-}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -71,46 +61,47 @@ def main(args: argparse.Namespace) -> int:
     pairs = _pairs(args)
     seeds = [integer("--seeds", int(s) if s.isdecimal() else s, 0) for s in args.seeds]
 
-    from ctpt.experiments.grid import Request
-    from ctpt.experiments.sweep import Sweeper
+    from ctpt.experiments.sweep import Sweep
     from ctpt.paper.tables import TABLES
 
-    name = choose("table", f"table{args.table}" if args.table.isdecimal() else args.table, TABLES)
-    table, root = TABLES[name], args.root or os.environ.get("DATA", "")
-    rows = _rows(table, args.rows)
-    checkpoints = _checkpoints(table, args.checkpoint)
-    request = Request(name, root, args.output_dir.expanduser(), pairs, args.train_on, checkpoints)
-    groups = request.groups(
-        rows, args.datasets or table.datasets, args.backbones or table.backbones, seeds
+    name = f"table{args.table}" if args.table.isdecimal() else args.table
+    table = TABLES[choose("table", name, TABLES)]
+    grid = replace(
+        table,
+        variants=_rows(table, args.rows),
+        datasets=args.datasets or table.datasets,
+        backbones=args.backbones or table.backbones,
+        seeds=seeds,
+        options=pairs,
+        root=args.root or os.environ.get("DATA", ""),
+        output=args.output_dir.expanduser(),
+        train_on=args.train_on,
+        checkpoints=_checkpoints(table, args.checkpoint),
     )
+    sweep = Sweep(grid, args.download, args.scratch_cache)
     if args.dry_run:
-        jobs = (step for jobs in groups for job in jobs for step in (job.training, job) if step)
+        jobs = (x for jobs in sweep.groups for job in jobs for x in (job.training, job) if x)
         print("\n".join(dict.fromkeys(str(job.folder) for job in jobs)))
         return 0
-    sweeper = Sweeper(args.download, args.scratch_cache)
-    sweeper.run(groups)
-    return _conclude(sweeper, table, request.output / name)
+    return _conclude(sweep.run(), grid)
 
 
-def _pairs(args: argparse.Namespace) -> dict[str, str]:
+def _pairs(args: argparse.Namespace) -> dict[str, Any]:
     """The KEY VALUE pairs. A flag that takes a list has swallowed any that came after it."""
     for words in filter(None, (args.datasets, args.backbones, args.seeds, args.rows)):
         start = next((i for i, word in enumerate(words) if i and _KEY.fullmatch(word)), len(words))
         args.opts, words[start:] = args.opts + words[start:], []
-    pairs = option_pairs(args.opts)
-    for key in pairs.keys() & _SET_BY_THE_SWEEP.keys():
-        raise InputError(f"The sweep sets {key} for each run. Use {_SET_BY_THE_SWEEP[key]}.")
-    return pairs
+    return option_pairs(args)
 
 
-def _rows(table: "Table", names: list[str] | None) -> list["Method"]:
-    known = [row.name for row in table.rows]
+def _rows(table: "Grid", names: list[str] | None) -> list["Variant"]:
+    known = [row.name for row in table.variants]
     wanted = {choose("row", name, known) for name in names or known}
-    return [row for row in table.rows if row.name in wanted]
+    return [row for row in table.variants if row.name in wanted]
 
 
-def _checkpoints(table: "Table", given: list[str]) -> dict[str, str]:
-    known = [row.start.name for row in table.rows if row.start]
+def _checkpoints(table: "Grid", given: list[str]) -> dict[str, str]:
+    known = [row.start.name for row in table.variants if row.start]
     if given and not known:
         raise InputError("No row of this table starts from a checkpoint.")
     if wrong := [text for text in given if not text.partition("=")[2]]:
@@ -118,25 +109,27 @@ def _checkpoints(table: "Table", given: list[str]) -> dict[str, str]:
     return {choose("prompt", name, known): path for name, path in (x.split("=", 1) for x in given)}
 
 
-def _conclude(sweeper: "Sweeper", table: "Table", folder: Path) -> int:
+def _conclude(sweep: "Sweep", grid: "Grid") -> int:
     from ctpt import ranks
     from ctpt.experiments.grouping import group
     from ctpt.experiments.report import Report
     from ctpt.experiments.runs import Run
+    from ctpt.paper.protocol import published
 
-    status = int(bool(sweeper.failures) or not sweeper.finished)
+    status = int(bool(sweep.failures) or not sweep.finished)
+    folder = grid.output / grid.name
     if ranks.rank() > 0:
         return status
-    if runs := [Run.read(path) for path in sweeper.finished]:
+    if runs := [Run.read(path) for path in sweep.finished]:
         intervals = any(run.sampled for run in runs)
-        print(f"\n{Report(group(runs)[0], table.metrics, True, intervals).render('text')}")
-        print(f"Runs: {len(runs) - sweeper.skipped} new, {sweeper.skipped} finished before.")
+        print(f"\n{Report(group(runs)[0], grid.metrics, published, intervals).render('text')}")
+        print(f"Runs: {len(runs) - sweep.skipped} new, {sweep.skipped} finished before.")
         print(
             f"For other formats: ctpt report {shlex.quote(str(folder))} --format latex", flush=True
         )
-    for message, folders in sweeper.failures.items():
-        others = f" and {len(folders) - 1} more" * (len(folders) > 1)
+    for message, folders in sweep.failures.items():
+        others = f" and {len(folders) - 1} more" if len(folders) > 1 else ""
         print(f"Failed: {folders[0]}{others}: {message}", file=sys.stderr)
-    for title, reason in sweeper.missing.items():
+    for title, reason in sweep.missing.items():
         print(f"Missing: {title}. {reason}", file=sys.stderr)
     return status

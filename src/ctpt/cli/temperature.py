@@ -16,25 +16,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("fit", type=Path, metavar="FIT_RUN", help="the run whose labels are used")
     parser.add_argument("runs", type=Path, nargs="*", default=[], metavar="RUN", help="to scale")
     parser.add_argument("--output-dir", type=Path, help="where a single scaled run goes")
+    parser.add_argument("--overwrite", action="store_true", help="replace other runs there")
 
 
 def main(args: argparse.Namespace) -> None:
-    from ctpt.calibration.temperature import fit_run, scale_run
     from ctpt.experiments.folder import RunFolder
+    from ctpt.experiments.scaling import fit_run, scale_run
 
     runs = [run.expanduser() for run in args.runs]
     if args.output_dir and len(runs) != 1:
         raise InputError(f"--output-dir takes one run to scale, got {len(runs)}.")
     errors = [RunFolder(run).results()["ece"] for run in runs]
-    temperature = fit_run(args.fit.expanduser())
+    temperature, fitted = fit_run(args.fit.expanduser())
     print(f"Temperature: {temperature:.4f}")
     for run, before in zip(runs, errors, strict=True):
-        target = args.output_dir.expanduser() if args.output_dir else _beside(run)
-        after = scale_run(run, target, temperature)["ece"]
+        target = args.output_dir.expanduser() if args.output_dir else _scaled_folder(run)
+        after = scale_run(run, target, temperature, fitted, args.overwrite)["ece"]
         print(f"ECE {before:.2f}% -> {after:.2f}%, in {target}")
 
 
-def _beside(run: Path) -> Path:
+def _scaled_folder(run: Path) -> Path:
     """Never among the seeds of `run`, whose folders get averaged."""
     run = run.resolve()
     if re.fullmatch(r"seed\d+", run.name):

@@ -1,10 +1,10 @@
-"""A predictor over a test split, into a run folder: resumable, and shared between ranks."""
+"""A method over a test split, into a run folder: resumable, and shared between ranks."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
+from random import Random
+from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
@@ -12,65 +12,121 @@ from ctpt import ranks
 from ctpt.calibration.metrics import ece
 from ctpt.calibration.scores import Scores
 from ctpt.errors import ImageError, InputError
-from ctpt.experiments.finished import finish
+from ctpt.experiments.finished import Fitted, finish
 from ctpt.experiments.folder import RunFolder, sole_writer
+from ctpt.experiments.identity import Settings, image_hash
 from ctpt.experiments.journal import Journal
-from ctpt.files import file_digest
 from ctpt.prediction import Prediction
 from ctpt.split import Split
 
-Predictor = Callable[[list[str]], Iterator[Prediction | ImageError]]
+
+class Answerer(NamedTuple):
+    """`predict` gives an answer for each path, in order.
+
+    With an `order_seed`, the answers depend on each other. Every rank then calls `predict` with all
+    the paths, so that the ranks can share the encoding, and only the first reads the answers.
+    """
+
+    predict: Callable[[list[str]], Iterator[Prediction | ImageError]]
+    order_seed: int | None = None
 
 
 @contextmanager
-def claimed(folder: RunFolder, settings: dict[str, Any], classes: list[str]) -> Iterator[None]:
+def claimed(
+    folder: RunFolder,
+    settings: Settings,
+    classes: list[str],
+    overwrite: bool = False,
+    with_checkpoints: bool = False,
+) -> Iterator[None]:
     """Hold `folder` for a run with these settings. Rank 0 holds it for all ranks."""
     with ExitStack() as stack:
         ranks.on_first(lambda: stack.enter_context(sole_writer(folder.path)))
+        if overwrite:
+            ranks.on_first(lambda: folder.clear(with_checkpoints))
         ranks.on_first(lambda: folder.claim(settings, classes))
         yield
 
 
+def is_finished(folder: RunFolder, settings: Settings, split: Split) -> bool:
+    if not (folder.results_path.exists() and folder.settings_path.exists()):
+        return False
+    folder.check(settings)
+    return len(_done(folder, split)) == len(split.samples)
+
+
 def evaluate(
-    folder: RunFolder, split: Split, predict: Predictor, details: dict[str, Any], strict: bool
+    folder: RunFolder,
+    split: Split,
+    answerer: Answerer,
+    details: dict[str, Any],
+    fitted: Fitted,
+    strict: bool,
 ) -> tuple[dict[str, Any], Scores]:
     """Answer the images that the claimed `folder` lacks, and return the results of all.
 
     An unreadable image stops a `strict` run. Otherwise the results list it under `unreadable`.
     """
-    done, sharded = ranks.on_first(lambda: (_done(folder, split), bool(folder.shards())))
-    if done and ranks.rank() == 0:
-        folder.log(f"Resuming: {len(done):,} of {len(split.samples):,} images are done")
+    done = ranks.on_first(lambda: _done(folder, split))
     todo = [index for index in range(len(split.samples)) if index not in done]
-    share = todo[ranks.rank() :: ranks.count()]
-    with ExitStack() as stack:
-        journal = folder.journal(ranks.rank() if sharded or ranks.count() > 1 else None)
-        if journal.folder != folder.path:
-            stack.enter_context(sole_writer(journal.folder))
-        failures = _answer(journal, split, share, predict, strict)
+    if answerer.order_seed is not None and todo:
+        failures = _answer_together(folder, split, answerer, strict)
+    else:
+        if done and ranks.rank() == 0:
+            folder.log(f"Resuming: {len(done):,} of {len(split.samples):,} images are done")
+        failures = _answer_share(folder, split, ranks.share(todo), answerer, strict)
     unreadable = [message for messages in ranks.gather(failures) for message in messages]
-    return ranks.on_first(lambda: _close(folder, split, {**details, "unreadable": unreadable}))
+    details = {**details, "unreadable": unreadable}
+    return ranks.on_first(lambda: _close(folder, split, details, fitted))
 
 
 def _done(folder: RunFolder, split: Split) -> set[int]:
     """The images that have an answer. Equal names do not prove that they are the same images."""
     for record in folder.records():
-        if record["image_hash"] != _image_hash(path := split.samples[record["index"]].path):
+        index = record["index"]
+        if not (0 <= index < len(split.samples) and split.samples[index].label == record["label"]):
+            raise folder.taken(f"a damaged line in predictions.jsonl, for {record['path']}")
+        if record["image_hash"] != image_hash(path := split.samples[index].path):
             raise folder.taken(f"a run on other images ({path} differs)")
     return folder.done()
 
 
-def _image_hash(path: str) -> str:
-    return file_digest(Path(path))[:16]
+def _answer_share(
+    folder: RunFolder, split: Split, share: Sequence[int], answerer: Answerer, strict: bool
+) -> list[str]:
+    sharded = ranks.count() > 1 or bool(folder.shards())
+    journal = folder.journal(ranks.rank() if sharded else None)
+    with sole_writer(journal.folder) if sharded else nullcontext():
+        answers = answerer.predict([split.samples[index].path for index in share])
+        return _record(journal, split, share, answers, strict)
 
 
-def _answer(
-    journal: Journal, split: Split, share: list[int], predict: Predictor, strict: bool
+def _answer_together(
+    folder: RunFolder, split: Split, answerer: Answerer, strict: bool
+) -> list[str]:
+    """From the first image again, in a seeded order: a split's own order gives its labels away."""
+    order = sorted(range(len(split.samples)), key=lambda index: split.samples[index].path)
+    Random(f"arrivals {answerer.order_seed}").shuffle(order)
+    answers = answerer.predict([split.samples[index].path for index in order])
+
+    def record() -> list[str]:
+        folder.drop_answers()
+        return _record(folder.journal(), split, order, answers, strict)
+
+    failures = ranks.on_first(record)
+    return failures if ranks.rank() == 0 else []
+
+
+def _record(
+    journal: Journal,
+    split: Split,
+    indices: Sequence[int],
+    answers: Iterable[Prediction | ImageError],
+    strict: bool,
 ) -> list[str]:
     failures = []
-    with journal.appending() as out, _Progress(journal, len(share)) as progress:
-        answers = predict([split.samples[index].path for index in share])
-        for index, answer in zip(share, answers, strict=True):
+    with journal.appending() as out, _Progress(journal, len(indices)) as progress:
+        for index, answer in zip(indices, answers, strict=True):
             if isinstance(answer, ImageError):
                 if strict:
                     raise answer
@@ -79,14 +135,14 @@ def _answer(
                 path, label = split.samples[index]
                 record = {"index": index, "path": path, "label": label, "prediction": answer.index}
                 record |= {"confidence": answer.confidence, "atfd": answer.atfd}
-                out.append(record | {"image_hash": _image_hash(path)}, answer.log_probs.numpy())
+                out.append(record | {"image_hash": image_hash(path)}, answer.log_probs.numpy())
                 progress.note(record)
             progress.update()
     return failures
 
 
 def _close(
-    folder: RunFolder, split: Split, details: dict[str, Any]
+    folder: RunFolder, split: Split, details: dict[str, Any], fitted: Fitted
 ) -> tuple[dict[str, Any], Scores]:
     folder.merge_shards()
     answered, unreadable = len(folder.done()), details["unreadable"]
@@ -94,7 +150,10 @@ def _close(
         raise InputError(f"Some ranks' answers are not in {folder.path}. All must share that disk.")
     if not answered:
         raise ImageError(f"None of the {len(unreadable):,} images is readable. {unreadable[0]}")
-    return finish(folder, details)
+    finished = finish(folder, details, fitted)
+    if not unreadable:
+        folder.drop_features()
+    return finished
 
 
 class _Progress(tqdm):

@@ -9,7 +9,11 @@ import numpy as np
 from ctpt.calibration.scores import Scores
 from ctpt.checks import spelling
 from ctpt.experiments.folder import RunFolder
-from ctpt.files import json_digest
+from ctpt.experiments.identity import images_digest
+
+Fitted = dict[str, list[str]]  # the hashes of images whose labels were used, by what they served
+
+_COLUMNS = [("label", np.int64), ("atfd", np.float64), ("image_hash", "S16")]
 
 
 @dataclass(frozen=True)
@@ -17,13 +21,15 @@ class SavedAnswers:
     log_probs: np.ndarray  # [N, C], mapped from disk
     labels: np.ndarray  # [N]
     atfd: np.ndarray  # [N]
+    image_hashes: list[str]
 
     @classmethod
     def read(cls, path: Path) -> "SavedAnswers":
         journal = RunFolder(path).journal()
-        pairs = ((record["label"], record["atfd"]) for record in journal.records())
-        columns = np.fromiter(pairs, [("label", np.int64), ("atfd", np.float64)])
-        return cls(journal.rows()[: len(columns)], columns["label"], columns["atfd"])
+        rows = (tuple(record[name] for name, _ in _COLUMNS) for record in journal.records())
+        columns = np.fromiter(rows, _COLUMNS)
+        hashes = [value.decode() for value in columns["image_hash"]]
+        return cls(journal.rows()[: len(columns)], columns["label"], columns["atfd"], hashes)
 
     def scores(self) -> Scores:
         scores = Scores()
@@ -31,15 +37,18 @@ class SavedAnswers:
         return scores
 
 
-def finish(folder: RunFolder, details: dict[str, Any]) -> tuple[dict[str, Any], Scores]:
+def finish(
+    folder: RunFolder, details: dict[str, Any], fitted: Fitted
+) -> tuple[dict[str, Any], Scores]:
     """Score the folder's answers, and write the reliability diagram and `results.json`."""
     from ctpt.calibration.reliability import save_reliability  # matplotlib is slow to import
 
     answers = SavedAnswers.read(folder.path)
     scores = answers.scores()
     results = {**scores.summary(), "atfd": float(answers.atfd.mean()), **details}
-    hashes = sorted(record["image_hash"] for record in folder.records())
-    results["images_digest"] = json_digest(hashes)[:16]
+    results["images_digest"] = images_digest(sorted(answers.image_hashes))
+    counts = {use: sum(map(set(x).__contains__, answers.image_hashes)) for use, x in fitted.items()}
+    results["seen_in"] = details.get("seen_in", {}) | {use: n for use, n in counts.items() if n}
     about = details["settings"]
     method = about.get("method", about["trainer"])
     name = about["trainer"] if spelling(method) == spelling(about["trainer"]) else method
@@ -47,3 +56,11 @@ def finish(folder: RunFolder, details: dict[str, Any]) -> tuple[dict[str, Any], 
     save_reliability(folder.path / "reliability.png", scores, title)
     folder.write_results(results)
     return results, scores
+
+
+def seen_notes(results: dict[str, Any]) -> list[str]:
+    return [
+        f"Note: these scores are not held out. {count:,} of the {results['n']:,} test images also "
+        f"served for the {use}."
+        for use, count in results["seen_in"].items()
+    ]

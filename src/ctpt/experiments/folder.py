@@ -1,10 +1,10 @@
 """A run's output folder: who may write to it, what is done already, and its log."""
 
-import json
 import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,16 @@ from filelock import FileLock, Timeout
 
 from ctpt.checks import check_format
 from ctpt.errors import InputError, MissingError
+from ctpt.experiments.identity import Settings, differences, digest, upgraded
 from ctpt.experiments.journal import Journal
 from ctpt.files import read_json, write_json
+from ctpt.model.checkpoint import MAPLE_LEARNER, POINTER, TEXT_LEARNER
 
 FORMAT = 1
+RECIPES = "sweep.json"
+
+_ANSWERS = ("results.json", "predictions.jsonl", "log_probs.npy")
+_CHECKPOINTS = (POINTER, "model*.pth.tar*", "statistics.pt")
 
 
 class RunFolder:
@@ -23,37 +29,59 @@ class RunFolder:
         self.path = path
         self.settings_path = path / "settings.json"
         self.results_path = path / "results.json"
+        self.features_path = path / ".features"
         self._shards = path / "shards"
 
-    def claim(self, settings: dict[str, Any], classes: list[str]) -> None:
+    def claim(self, settings: Settings, classes: list[str]) -> None:
         """Record the run's settings, or check that they are the ones recorded."""
-        wanted = json.loads(json.dumps(settings))
         if self.settings_path.exists():
-            stored = _read_versioned(self.settings_path)["settings"]
-            changes = [
-                f"{key} was {stored.get(key)!r}, now {wanted.get(key)!r}"
-                for key in {**stored, **wanted}
-                if stored.get(key) != wanted.get(key)
-            ]
-            if changes:
-                raise self.taken(f"a run with other settings ({'; '.join(changes)})")
-            return
-        journal = Journal(self.path, len(classes))
-        for path in (self.results_path, journal.lines_path, journal.rows_path):
-            if path.exists():
-                raise self.taken(f"{path.name} of an unknown run")
-        write_json(self.settings_path, {"format": FORMAT, "settings": wanted, "classes": classes})
+            self.check(settings)
+        elif found := next((name for name in _ANSWERS if (self.path / name).exists()), None):
+            raise self.taken(f"{found} of an unknown run")
+        content = {"format": FORMAT, "identity": digest(settings), "settings": settings}
+        write_json(self.settings_path, content | {"classes": classes})
+
+    def check(self, settings: Settings) -> None:
+        """Refuse the folder if it holds a run with other settings."""
+        content = self._settings()
+        stored = content["settings"]
+        if "identity" not in content:
+            stored = upgraded(stored, settings, self.results_path.exists())
+        if changes := differences(stored, settings):
+            raise self.taken(f"a run with other settings ({'; '.join(changes)})")
+
+    def clear(self, with_checkpoints: bool) -> None:
+        """Delete the run. Its log stays, and so does every file that ctpt did not write."""
+        self.drop_answers()
+        if with_checkpoints and self.settings_path.exists():
+            for learner, pattern in product((TEXT_LEARNER, MAPLE_LEARNER), _CHECKPOINTS):
+                for path in (self.path / learner).glob(pattern):
+                    path.unlink()
+        self.settings_path.unlink(missing_ok=True)
+
+    def drop_answers(self) -> None:
+        for name in (*_ANSWERS, "reliability.png", "reliability.pdf", RECIPES):
+            (self.path / name).unlink(missing_ok=True)
+        shutil.rmtree(self._shards, ignore_errors=True)
+
+    def drop_features(self) -> None:
+        shutil.rmtree(self.features_path, ignore_errors=True)
+
+    def holds(self, path: Path) -> bool:
+        return path.resolve().is_relative_to(self.path.resolve())
 
     def taken(self, what: str) -> InputError:
-        return InputError(f"{self.path} holds {what}. Choose another --output-dir, or delete it.")
+        return InputError(
+            f"{self.path} holds {what}. Choose another --output-dir, or give --overwrite."
+        )
 
     def classes(self) -> list[str]:
-        return _read_versioned(self.settings_path)["classes"]
+        return self._settings()["classes"]
 
     def results(self) -> dict[str, Any]:
         if not self.results_path.exists():
             raise MissingError(f"{self.path} holds no finished run: it has no results.json.")
-        return _read_versioned(self.results_path)
+        return read_versioned(self.results_path, FORMAT, "n")
 
     def write_results(self, results: dict[str, Any]) -> None:
         write_json(self.results_path, {"format": FORMAT, **results})
@@ -108,6 +136,9 @@ class RunFolder:
             if path.stat().st_size == before:
                 print(text, file=file)
 
+    def _settings(self) -> dict[str, Any]:
+        return read_versioned(self.settings_path, FORMAT, "settings", "classes")
+
 
 @contextmanager
 def sole_writer(folder: Path) -> Iterator[None]:
@@ -121,7 +152,9 @@ def sole_writer(folder: Path) -> Iterator[None]:
         yield
 
 
-def _read_versioned(path: Path) -> dict[str, Any]:
+def read_versioned(path: Path, known: int, *keys: str) -> dict[str, Any]:
     content = read_json(path)
-    check_format(path, content.get("format") if isinstance(content, dict) else None, FORMAT)
+    check_format(path, content.get("format") if isinstance(content, dict) else None, known)
+    if absent := [key for key in keys if key not in content]:
+        raise InputError(f"{path} is damaged: it has no {absent[0]!r}.")
     return content

@@ -9,13 +9,14 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+from ctpt.benchmarks import FINE_GRAINED, SHIFTS
 from ctpt.checks import spelling
+from ctpt.experiments.defaults import departures, usual_settings
+from ctpt.experiments.identity import OF_THE_DATA, digest, without_seed
 from ctpt.experiments.runs import Run
 from ctpt.files import json_digest
-from ctpt.paper.protocol import departures, usual_settings
-from ctpt.paper.published import FINE_GRAINED, PROMPTS, SHIFTS
+from ctpt.methods.settings import FOUR_PROMPTS
 
-_OF_THE_DATA = ("images", "images_hash", "classes", "classes_hash", "train_images", "train_hash")
 _ALWAYS_NAMED = ("lam", "temperature", "meta_input")
 _FIRST = ("ZeroShot", "TPT", "CTPT")
 
@@ -39,7 +40,7 @@ def group(runs: list[Run]) -> tuple[list[Row], list[str]]:
     notes, versions = [], _data_versions(runs)
     for run in runs:
         identity = _identity(run, versions)
-        row = rows.setdefault(json_digest(identity), Row(identity, _worth_naming(run, identity)))
+        row = rows.setdefault(digest(identity), Row(identity, _worth_naming(run, identity)))
         cell = row.cells.setdefault(run.settings["dataset"], [])
         seed = run.settings.get("seed")
         if twin := next((other for other in cell if other.settings.get("seed") == seed), None):
@@ -63,6 +64,7 @@ def _data_facts(run: Run) -> dict[tuple[Any, ...], Any]:
     test = (get("split"), get("limit"), get("limit") is not None and get("seed"))
     train = (get("shots"), get("shots") is not None and get("seed"))
     scopes = {"classes_hash": (), "images_hash": test, "train_hash": train}
+    scopes |= {"train_files": train, "val_files": train}
     return {(key, *data, *scope): get(key) for key, scope in scopes.items() if get(key)}
 
 
@@ -75,8 +77,9 @@ def _data_versions(runs: list[Run]) -> dict[tuple[Any, ...], set[Any]]:
 
 
 def _identity(run: Run, versions: dict[tuple[Any, ...], set[Any]]) -> dict[str, Any]:
-    skipped = {"dataset", "seed", *_OF_THE_DATA, *usual_settings(run.settings)}
-    identity = {k: v for k, v in run.settings.items() if k not in skipped and v is not None}
+    skipped = {"dataset", *usual_settings(run.settings)}
+    shared = without_seed(run.settings)
+    identity = {key: x for key, x in shared.items() if key not in skipped and x is not None}
     identity |= departures(run.settings)
     trainer = identity["trainer"]
     if spelling(method := run.settings.get("method", trainer)) != spelling(trainer):
@@ -86,7 +89,7 @@ def _identity(run: Run, versions: dict[tuple[Any, ...], set[Any]]) -> dict[str, 
 
 
 def _worth_naming(run: Run, identity: dict[str, Any]) -> list[str]:
-    notable = {"method", *usual_settings(run.settings), *_ALWAYS_NAMED, *_OF_THE_DATA}
+    notable = {"method", *usual_settings(run.settings), *_ALWAYS_NAMED, *OF_THE_DATA}
     return [key for key in identity if key in notable]
 
 
@@ -106,12 +109,13 @@ def _tell_apart(rows: list[Row]) -> None:
 def _name_if_varied(rows: list[Row], key: str) -> None:
     if len({json.dumps(row.identity.get(key)) for row in rows}) > 1:
         for row in rows:
-            row.named += [key] * (key not in row.named)
+            if key not in row.named:
+                row.named.append(key)
 
 
 def _show(key: str, value: Any) -> str:
     if key == "prompt" and isinstance(value, list):
-        return "ensemble" if value == PROMPTS["ensemble"] else _short(" + ".join(map(str, value)))
+        return "ensemble" if value == list(FOUR_PROMPTS) else _short(" + ".join(map(str, value)))
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return f"{key}={_short(str(value))}"

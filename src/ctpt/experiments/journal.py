@@ -16,6 +16,11 @@ import numpy as np
 from ctpt.checks import check_format
 
 FORMAT = 1
+_FIELDS: dict[str, Any] = {
+    **dict.fromkeys(["format", "index", "label", "prediction"], int),
+    **dict.fromkeys(["confidence", "atfd"], int | float),
+    **dict.fromkeys(["path", "image_hash"], str),
+}
 _HEADER = 128  # bytes; NumPy pads the header of any two-dimensional array to this
 
 
@@ -47,8 +52,9 @@ class Journal:
                     record = json.loads(line)
                 except ValueError:
                     return
-                check_format(self.lines_path, record.get("format"), FORMAT)
-                if not (line.endswith(b"\n") and _agree(record, row)):
+                if isinstance(record, dict) and isinstance(record.get("format"), int):
+                    check_format(self.lines_path, record["format"], FORMAT)
+                if not (line.endswith(b"\n") and _is_whole(record) and _agree(record, row)):
                     return
                 yield record, len(line)
 
@@ -63,9 +69,17 @@ class Journal:
             yield Appender(lines, rows, len(lengths), self.classes)
 
 
+def _is_whole(record: object) -> bool:
+    return isinstance(record, dict) and all(
+        isinstance(record.get(key), kind) for key, kind in _FIELDS.items()
+    )
+
+
 def _agree(record: dict[str, Any], row: np.ndarray) -> bool:
     """False for a row that a power cut left blank."""
-    confidence = math.exp(row[record["prediction"]])
+    if not (0 <= record["prediction"] < len(row) and 0 <= record["label"] < len(row)):
+        return False
+    confidence = math.exp(min(0, row[record["prediction"]]))
     return math.isclose(confidence, record["confidence"], rel_tol=1e-4) and bool(row.any())
 
 

@@ -1,13 +1,12 @@
 """The paper's table: methods down, data sets across, and each metric's mean over seeds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
 from typing import Any
 
 from ctpt.experiments.grouping import Row, datasets_of
 from ctpt.experiments.runs import Run
-from ctpt.paper.protocol import published
 from ctpt.tables import as_csv, render
 
 AVERAGE = "Average"
@@ -16,13 +15,14 @@ _NAMES = {"accuracy": "Acc.", "ece": "ECE", "atfd": "ATFD", "nll": "NLL", "mce":
 _DIGITS = {"atfd": 3, "nll": 3, "brier": 3}
 
 Cell = dict[str, Any]
+Published = Callable[[dict[str, Any], str], float | None]  # from a run's settings and a metric
 
 
 @dataclass(frozen=True)
 class Report:
     rows: list[Row]
     metrics: Sequence[str] = ("accuracy", "ece")
-    published: bool = False
+    published: Published | None = None
     intervals: bool = True
 
     def render(self, style: str) -> str:
@@ -38,9 +38,9 @@ class Report:
 
     @property
     def _fields(self) -> list[str]:
-        suffixes = ["", "_std", *["_published"] * self.published]
+        suffixes = ["", "_std", "_published"] if self.published else ["", "_std"]
         fields = [metric + suffix for metric in self.metrics for suffix in suffixes]
-        return fields + list(_CHANCE) * (self.intervals and "ece" in self.metrics)
+        return [*fields, *_CHANCE] if self.intervals and "ece" in self.metrics else fields
 
     def _cells(self, row: Row) -> list[Cell]:
         columns = {name: [row.cells.get(name, [])] for name in datasets_of(self.rows)}
@@ -59,7 +59,8 @@ class Report:
             "images": sum(group[0].results.get("n", 0) for group in groups if group),
             "sampled": any(run.sampled for run in runs),
         }
-        return cell | {name: _value(name, groups) if runs else None for name in self._fields}
+        cell |= {key: _value(key, groups, self.published) if runs else None for key in self._fields}
+        return cell | {"held_out": all(run.held_out for run in runs)}
 
     def _lines(self, cells: list[Cell]) -> list[list[str]]:
         lines = []
@@ -84,6 +85,8 @@ class Report:
         parts = [cell for cell in cells if cell["sampled"] and cell["dataset"] != AVERAGE]
         if sizes := ", ".join(f"{n:,}" for n in sorted({cell["images"] for cell in parts})):
             notes.append(f"† A part of the split ({sizes} images). Small samples inflate ECE.")
+        if not all(cell["held_out"] for cell in cells):
+            notes.append("§ Not held out: training or a temperature used these images' labels.")
         if any(cell.get("ece_floor") is not None for cell in cells):
             notes.append("If calibrated: the ECE of a perfectly calibrated model at this size.")
         quoted = {_published(cell, metric) for cell in cells for metric in self.metrics} - {"-"}
@@ -97,11 +100,11 @@ class Report:
         return notes
 
 
-def _value(field: str, groups: list[list[Run]]) -> float | None:
+def _value(field: str, groups: list[list[Run]], published: Published | None) -> float | None:
     metric, _, kind = field.rpartition("_")
     if kind == "std":
         return _spread(metric, groups)
-    if kind == "published":
+    if kind == "published" and published:
         return _mean([published(runs[0].settings, metric) for runs in groups])
     if field in _CHANCE:
         if len(groups) > 1 and field != "ece_floor":
@@ -132,14 +135,15 @@ def _number(value: float | None, metric: str = "") -> str:
 def _measured(cell: Cell, metric: str) -> str:
     mean, spread = cell[metric], cell[f"{metric}_std"]
     text = _number(mean, metric) + ("" if spread is None else f" ± {_number(spread, metric)}")
-    return text + "†" * (cell["sampled"] and mean is not None)
+    marks = ("†" if cell["sampled"] else "") + ("" if cell["held_out"] else "§")
+    return text if mean is None else text + marks
 
 
 def _published(cell: Cell, metric: str) -> str:
     if (value := cell.get(f"{metric}_published")) is None:
         return "-"
     text = f"{value:.2f}".removesuffix("0" if value >= 10 else "")  # the digits that were printed
-    return text + "‡" * (cell["dataset"] == "Food101")
+    return f"{text}‡" if cell["dataset"] == "Food101" else text
 
 
 def _interval(cell: Cell) -> str:

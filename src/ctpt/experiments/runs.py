@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 
 from ctpt.calibration.uncertainty import ece_floor, ece_interval
-from ctpt.checks import check_format
 from ctpt.errors import CtptError, InputError, MissingError
-from ctpt.experiments.folder import RunFolder
-from ctpt.files import read_json, write_json
+from ctpt.experiments.folder import RECIPES, RunFolder, read_versioned
+from ctpt.files import write_json
 
-_STAMP, _STAMP_FORMAT = "sweep.json", 1
+_RECIPES_FORMAT = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +33,7 @@ class Run:
         settings = settings | {
             "images_hash": f"{settings.get('images_hash')}{results.get('images_digest', '')}"
         }
-        return cls(path, results, dict(_flatten(settings | read_stamp(path).get("recipes", {}))))
+        return cls(path, results, dict(_flatten(settings | read_recipes(path))))
 
     @property
     def sampled(self) -> bool:
@@ -43,6 +42,14 @@ class Run:
         cut = limit is not None and limit <= self.settings.get("images", limit)
         few = self.settings.get("split") == "val" and bool(self.settings.get("shots"))  # as in CoOp
         return cut or few or bool(self.results.get("unreadable"))
+
+    @property
+    def held_out(self) -> bool:
+        """Whether no label of its images went into training or into a temperature."""
+        if "seen_in" in self.results:
+            return not self.results["seen_in"]
+        settings = self.results["settings"]  # the first release recorded only the lists of images
+        return settings.get("train_hash", "") != settings.get("images_hash")
 
     @cached_property
     def chance(self) -> dict[str, float]:
@@ -83,23 +90,19 @@ def find_runs(tops: Iterable[Path]) -> tuple[list[Run], list[str]]:
     return runs, notes
 
 
-def write_stamp(path: Path, request: str, recipes: dict[str, str]) -> None:
-    """Record what a sweep asked for.
+def write_recipes(path: Path, recipes: dict[str, str]) -> None:
+    """A prompt that is trained anew for each seed has another hash each time.
 
-    A prompt that is trained anew for each seed has another hash each time. `recipes` holds what
-    to compare in place of such hashes: how the file was made.
+    `recipes` holds what reports compare in place of such hashes: how each file was made.
     """
-    write_json(path / _STAMP, {"format": _STAMP_FORMAT, "request": request, "recipes": recipes})
+    if recipes:
+        write_json(path / RECIPES, {"format": _RECIPES_FORMAT, "recipes": recipes})
 
 
-def read_stamp(path: Path) -> dict[str, Any]:
-    if not (path / _STAMP).is_file():
+def read_recipes(path: Path) -> dict[str, str]:
+    if not (path / RECIPES).is_file():
         return {}
-    stamp = read_json(path / _STAMP)
-    check_format(
-        path / _STAMP, (isinstance(stamp, dict) and stamp.get("format")) or None, _STAMP_FORMAT
-    )
-    return stamp
+    return read_versioned(path / RECIPES, _RECIPES_FORMAT).get("recipes", {})
 
 
 def _flatten(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -10,9 +10,12 @@ from ctpt.checks import choose, spelling
 from ctpt.errors import InputError, MissingError
 from ctpt.experiments.config import build_config, read_options
 from ctpt.experiments.data import find_source, known_source
-from ctpt.experiments.hosts.choice import TRAINERS
+from ctpt.experiments.hosts.choice import DEFAULTS, TRAINERS
+from ctpt.experiments.options import extend_cfg
 from ctpt.files import json_digest
-from ctpt.model.catalogue import BACKBONES, find_backbone
+from ctpt.model.backbone import Backbone
+from ctpt.model.loaders import DEFAULT_BACKBONE
+from ctpt.model.loaders.sources import WEIGHTS_SUFFIXES, backbone_label, find_backbone
 
 CONFIGS = Path(ctpt.configs.__file__).parent
 _YAML = (".yaml", ".yml")
@@ -20,7 +23,7 @@ _YAML = (".yaml", ".yml")
 # Options that are in the output folder's path already, or that change no answer.
 _UNNAMED = re.compile(
     r"DATASET\.(ROOT|NAME)|TRAINER\.NAME|MODEL\.BACKBONE\.NAME|SEED|RESUME|USE_CUDA|VERBOSE"
-    r"|TRAIN\..*|.*\.(NUM_WORKERS|CACHE|DEVICE|PER_CLASS_RESULT|NO_TEST)"
+    r"|TRAIN\..*|.*\.(NUM_WORKERS|CACHE|DEVICE|PER_CLASS_RESULT|NO_TEST|OVERWRITE)"
 )
 
 
@@ -31,13 +34,16 @@ def configure(
 
     `start` names a checkpoint that is given outside the config, for the default folder's name.
     """
+    extend_cfg(DEFAULTS)  # a method that was registered since the import may have options
     from_files = {"DATASET.ROOT": root}
     if dataset and _is_own_data(dataset):
         options = options | {"DATASET.NAME": "Folder", "DATASET.ROOT": dataset}
     elif dataset:
         from_files |= read_options(_dataset_file(dataset))
-    if config and (backbone := _backbone_without_file(config, from_files | options)):
-        config, options = None, {"MODEL.BACKBONE.NAME": backbone} | options
+    if config and _names_a_backbone(config, from_files | options):
+        found = find_backbone(config)
+        name = found.name if found.kind == "catalogue" else config
+        config, options = None, {"MODEL.BACKBONE.NAME": name} | options
     given = from_files | options
     config_file = _config_file(config, _trainer_name(given)) if config else None
     merged = from_files | read_options(config_file or _default_config_file(given)) | options
@@ -51,8 +57,9 @@ def configure(
     return build_config(merged | {"OUTPUT_DIR": _output_dir(cfg, config_file, named)})
 
 
-def build_trainer(cfg: Any) -> Any:
-    return TRAINERS[cfg.TRAINER.NAME](cfg)
+def build_trainer(cfg: Any, backbone: Backbone | None = None) -> Any:
+    trainer = TRAINERS[cfg.TRAINER.NAME]
+    return trainer(cfg, backbone) if backbone else trainer(cfg)
 
 
 def _trainer_name(options: dict[str, Any]) -> str:
@@ -90,13 +97,20 @@ def _config_file(name: str, trainer: str) -> Path:
     return shipped[choose(f"{trainer} config", name.removesuffix("px"), shipped)]
 
 
-def _backbone_without_file(name: str, options: dict[str, Any]) -> str | None:
-    """The backbone that `name` spells, if the trainer ships no file for it."""
-    shipped = _shipped(_trainer_name(options))
-    unshipped = {backbone_label(b): b for b in BACKBONES if backbone_label(b) not in shipped}
-    return next(
-        (b for label, b in unshipped.items() if spelling(name) in map(spelling, (label, b))), None
-    )
+def _names_a_backbone(name: str, options: dict[str, Any]) -> bool:
+    """Whether `name` is a backbone for which the trainer ships no file."""
+    path, shipped = Path(name).expanduser(), _shipped(_trainer_name(options))
+    if path.suffix.lower() in _YAML or spelling(name.removesuffix("px")) in map(spelling, shipped):
+        return False
+    if path.is_file():
+        return path.suffix.lower() in WEIGHTS_SUFFIXES
+    try:
+        find_backbone(name)
+    except InputError:
+        if ":" in name:  # no YAML file is named so
+            raise
+        return False
+    return True
 
 
 def _default_config_file(options: dict[str, Any]) -> Path:
@@ -123,7 +137,7 @@ def _as_in_the_checkout(path: Path) -> Path:
 
 def _output_dir(cfg: Any, config_file: Path | None, options: dict[str, Any]) -> str:
     """`output/<data set>/<trainer>/<backbone and options>/seed<n>`."""
-    words = [backbone_label(cfg.MODEL.BACKBONE.NAME or "ViT-B/16")]
+    words = [backbone_label(cfg.MODEL.BACKBONE.NAME or DEFAULT_BACKBONE)]
     if config_file and spelling(config_file.stem) != spelling(words[0]):
         words.append(config_file.stem)
     label, seed = folder_label(words, options), f"seed{max(0, cfg.SEED)}"
@@ -136,17 +150,8 @@ def dataset_label(cfg: Any) -> str:
     return Path(cfg.DATASET.ROOT).expanduser().resolve().name if dataset == "folder" else dataset
 
 
-def backbone_label(backbone: str) -> str:
-    name = find_backbone(backbone).name
-    return re.sub("[-@]", "_", name.lower().replace("/", "").removesuffix("px"))
-
-
-def telling(options: dict[str, Any]) -> dict[str, Any]:
-    """The options that a folder's name has to tell, in order."""
-    return {key: options[key] for key in sorted(options) if not _UNNAMED.fullmatch(key)}
-
-
 def folder_label(words: list[str], options: dict[str, Any]) -> str:
-    words = words + [f"{k.rpartition('.')[2].lower()}={v}" for k, v in telling(options).items()]
+    named = sorted(key for key in options if not _UNNAMED.fullmatch(key))
+    words = words + [f"{key.rpartition('.')[2].lower()}={options[key]}" for key in named]
     label = re.sub(r"[^\w.,=-]+", "_", ",".join(words))
     return label if len(label) <= 80 else f"{label[:72]}-{json_digest(words)[:7]}"

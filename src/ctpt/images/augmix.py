@@ -59,7 +59,7 @@ def apply_mixes(views: Tensor, mixes: Sequence[Mix]) -> Tensor:
         apply_steps(
             images, {i: chain[depth] for i, chain in enumerate(chains) if depth < len(chain)}
         )
-    weights = _beside(views, [mix.weights for mix in mixes])[..., None, None, None]
+    weights = _on_device(views, [mix.weights for mix in mixes])[..., None, None, None]
     mixed = views * weights[:, 0]
     for i, chain in enumerate(images.unflatten(0, (-1, CHAINS)).unbind(1), start=1):
         mixed.addcmul_(chain, weights[:, i])
@@ -73,18 +73,18 @@ def apply_steps(images: Tensor, steps: dict[int, Step]) -> None:
         if step.strength or _KERNELS[step.operation] is not _warp:  # a warp by 0 changes nothing
             groups[_KERNELS[step.operation]].append(i)
     for kernel, members in groups.items():
-        index = _beside(images, members, torch.int64)
+        index = _on_device(images, members, torch.int64)
         images.index_copy_(
             0, index, kernel(images.index_select(0, index), [steps[i] for i in members])
         )
 
 
-def _beside(images: Tensor, values: Sequence, dtype: torch.dtype = torch.float32) -> Tensor:
+def _on_device(images: Tensor, values: Sequence, dtype: torch.dtype = torch.float32) -> Tensor:
     return upload(torch.tensor(values, dtype=dtype), images.device)
 
 
 def _strengths(images: Tensor, steps: list[Step], dtype: torch.dtype) -> Tensor:
-    return _beside(images, [step.strength for step in steps], dtype).view(-1, 1, 1, 1)
+    return _on_device(images, [step.strength for step in steps], dtype).view(-1, 1, 1, 1)
 
 
 def _posterize(images: Tensor, steps: list[Step]) -> Tensor:
@@ -100,7 +100,7 @@ def _solarize(images: Tensor, steps: list[Step]) -> Tensor:
 def _warp(images: Tensor, steps: list[Step]) -> Tensor:
     """PIL's bilinear affine transform: edges repeat inside the image, and outside it is black."""
     size = images.shape[-1]
-    matrices = _beside(images, [_matrix(step, size) for step in steps]).view(-1, 2, 3, 1, 1)
+    matrices = _on_device(images, [_matrix(step, size) for step in steps]).view(-1, 2, 3, 1, 1)
     centres = torch.arange(size, device=images.device) + 0.5
     across, down, offset = matrices.unbind(2)
     source = (across * centres + offset) + down * centres[:, None]  # [N, 2, S, S], in pixels

@@ -10,6 +10,7 @@ import numpy as np
 
 from ctpt.errors import InputError
 from ctpt.files import atomic, json_digest, read_json, write_json
+from ctpt.notes import note
 
 FORMAT = 1  # raise it whenever the same settings would give other views or features
 _SETTINGS = "cache.json"
@@ -42,16 +43,14 @@ class CacheKey:
 class FeatureStore:
     """The features of one key: a folder with a file for each image, named by its pixels' hash."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, about: dict[str, Any] | None = None) -> None:
         self.folder = folder
+        self._unwritten = about  # nothing is written until there are features to keep
+        self._writable = True
 
     @classmethod
     def open(cls, root: Path, key: CacheKey, backbone: str) -> "FeatureStore":
-        folder = root / json_digest(asdict(key))[:24]
-        if not (folder / _SETTINGS).exists():
-            folder.mkdir(parents=True, exist_ok=True)
-            write_json(folder / _SETTINGS, {"backbone": backbone, **asdict(key)})
-        return cls(folder)
+        return cls(root / json_digest(asdict(key))[:24], {"backbone": backbone, **asdict(key)})
 
     @classmethod
     def all_in(cls, root: Path) -> list["FeatureStore"]:
@@ -59,7 +58,12 @@ class FeatureStore:
         return [cls(folder) for folder in folders if _STORE_NAME.fullmatch(folder.name)]
 
     def settings(self) -> dict[str, Any]:
-        return read_json(self.folder / _SETTINGS)
+        """Empty if the file is damaged. The folder's name is what finds the features."""
+        try:
+            settings = read_json(self.folder / _SETTINGS)
+        except (InputError, OSError):
+            return {}
+        return settings if isinstance(settings, dict) else {}
 
     def entries(self) -> list[Path]:
         return list(self.folder.glob("??/[!.]*.npy"))
@@ -73,11 +77,20 @@ class FeatureStore:
         return features if _are_unit(features) else None
 
     def put(self, digest: str, features: np.ndarray) -> None:
-        if _are_unit(features):  # not those of an overflow
+        """A cache that is full or read-only takes no more, and still serves what it has."""
+        if not (self._writable and _are_unit(features)):  # those of an overflow are not
+            return
+        try:
             path = self._path(digest)
             path.parent.mkdir(parents=True, exist_ok=True)
+            if self._unwritten and not self.settings():
+                write_json(self.folder / _SETTINGS, self._unwritten)
+            self._unwritten = None
             with atomic(path, durable=False) as scratch:
                 np.save(scratch, features)
+        except OSError as error:
+            self._writable = False
+            note(f"No more features are cached. {error}")
 
     def _path(self, digest: str) -> Path:
         return self.folder / digest[:2] / f"{digest}.npy"

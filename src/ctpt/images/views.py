@@ -1,8 +1,8 @@
 """An image's views: planned on the CPU from the seed and its pixels, rendered on any device."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from random import Random
 
 import numpy as np
@@ -24,6 +24,10 @@ class ViewPlan:
     pixels: Tensor | None  # uint8 [3, H, W], kept only if there are crops
     crops: list[Crop]
     mixes: list[Mix]  # one for each crop, or none
+
+    def only(self, part: slice) -> "ViewPlan":
+        """The centre, and that part of the crops."""
+        return replace(self, crops=self.crops[part], mixes=self.mixes[part])
 
 
 def render(plans: Sequence[ViewPlan], device: torch.device, at_once: int) -> Tensor:
@@ -49,9 +53,16 @@ class ViewMaker:
     views: int
     augmix: bool
     seed: int
+    centre: Callable[[Image.Image], Tensor] | None = None  # a backbone's own; `None` is CLIP's
+
+    def centre_view(self, image: Image.Image) -> Tensor:
+        """uint8 [3, S, S]."""
+        return (
+            self.centre(image) if self.centre else _tensor(np.array(centre_crop(image, self.size)))
+        )
 
     def plan(self, image: Image.Image) -> ViewPlan:
-        centre = _tensor(np.array(centre_crop(image, self.size)))
+        centre = self.centre_view(image)
         pixels = np.array(image)
         digest = f"{hashlib.sha256(pixels.data).hexdigest()}-{image.width}"
         if self.views == 1:

@@ -27,9 +27,14 @@ def entropy(log_probs: Tensor) -> Tensor:
     return -(log_probs.exp() * log_probs).sum(-1)
 
 
+def log_mean_softmax(logits: Tensor) -> Tensor:
+    """The logarithm of the views' mean prediction: [..., V, C] -> [..., C]."""
+    return logits.log_softmax(-1).logsumexp(-2) - math.log(logits.shape[-2])
+
+
 def marginal_entropy(logits: Tensor) -> Tensor:
     """The entropy of the views' mean prediction: [..., V, C] -> [...]."""
-    return entropy(logits.log_softmax(-1).logsumexp(-2) - math.log(logits.shape[-2]))
+    return entropy(log_mean_softmax(logits))
 
 
 def confident_views(logits: Tensor, keep: float) -> Tensor:
@@ -39,17 +44,5 @@ def confident_views(logits: Tensor, keep: float) -> Tensor:
 
 
 def negative_atfd(features: Tensor) -> Tensor:
-    """C-TPT's regulariser. Like the two below, it maps unit features [..., C, D] to [...]."""
+    """C-TPT's regulariser. It maps unit features [..., C, D] to [...]."""
     return -atfd(features)
-
-
-def orthogonality(features: Tensor) -> Tensor:
-    """O-TPT's, as its code has it: the mean length of the similarity matrix's rows, less one."""
-    return torch.linalg.vector_norm(features @ features.mT, dim=-1).mean(-1) - 1
-
-
-def negative_angle(features: Tensor) -> Tensor:
-    """A-TPT's: minus the mean angle from each class to its nearest other class."""
-    itself = torch.eye(features.shape[-2], dtype=torch.bool, device=features.device)
-    nearest = (features @ features.mT).masked_fill(itself, -1).amax(-1)
-    return -nearest.clamp(-0.99999, 0.99999).arccos().mean(-1)

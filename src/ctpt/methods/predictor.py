@@ -1,130 +1,151 @@
-"""Planned views -> view features -> log-probabilities, on one device at one precision."""
+"""A method bound to a backbone and to prompts: view features in, log-probabilities out."""
 
 import math
-from collections.abc import Iterable, Sequence
+import threading
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+import torch.nn.functional as F
+from torch import Tensor
 
-from ctpt.images.cache import FeatureStore
-from ctpt.images.views import ViewMaker, ViewPlan, render
+from ctpt.errors import InputError
+from ctpt.methods.evidence import Evidence
 from ctpt.methods.losses import atfd
-from ctpt.methods.readouts import Evidence
+from ctpt.methods.method import checked
 from ctpt.methods.registry import find_method
 from ctpt.methods.settings import Settings
 from ctpt.methods.tuning import PromptTuner
-from ctpt.model.clip import Clip
-from ctpt.model.kernels.text import ClassEncoder
-from ctpt.model.prompts import Prompt
+from ctpt.model.backbone import Backbone
+from ctpt.model.classes import ClassEncoder
+from ctpt.model.overflow import check_finite, on_its_own, redo_overflows
+from ctpt.model.prompts import Prompt, build_prompt
+
+_LOGITS_AT_ONCE = 1 << 24
+
+State = dict[str, Tensor]
 
 
 class Answers(NamedTuple):
-    log_probs: Tensor  # [B, C]
+    log_probs: Tensor  # [B, C], on the CPU
     atfd: Tensor  # [B], of the class features that gave each answer
 
 
-class Pipeline:
-    """Build and call it inside `Hardware.isolated`. Its results stay on the device."""
+class Predictor:
+    def __init__(self, backbone: Backbone, prompts: Sequence[Prompt], settings: Settings) -> None:
+        self.backbone, self.settings, self._prompts = backbone, settings, prompts
+        _, self.method = find_method(settings.method)
+        conditional = prompts[0].meta_net is not None
+        self.per_image = conditional or (self.method.tunes == "each" and settings.steps > 0)
+        if conditional and self.method.scope != "image" and self.method.tunes != "each":
+            raise InputError(f"{settings.method} needs one prompt for all images, unlike CoCoOp's.")
+        self._lock = threading.Lock()  # threads would share the kept graph
+        self._tuners = {backbone: self._build_tuners(backbone)}
 
-    def __init__(
-        self,
-        clip: Clip,
-        prompts: Sequence[Prompt],
-        settings: Settings,
-        store: FeatureStore | None,
-        meta_net: nn.Module | None = None,
-        raw_meta_input: bool = False,
-    ) -> None:
-        self.clip = clip
-        self.meta_net = meta_net
-        self.raw_meta_input = raw_meta_input
-        self.store = store
-        self.maker = ViewMaker(clip.resolution, settings.views, settings.augmix, settings.seed)
-        self.images_per_pass = max(1, clip.views_per_pass // settings.views)
-
-        encoders = [ClassEncoder(clip.text, prompt) for prompt in prompts]
-        fit = clip.hardware.graph_bytes() // sum(encoder.graph_bytes for encoder in encoders)
-        useful = clip.hardware.tokens_per_pass() // max(len(encoder.trie) for encoder in encoders)
-        keep_graphs = fit > 0 or len(encoders) == 1
-        self.tuners = [PromptTuner(e, clip.logit_scale, settings, keep_graphs) for e in encoders]
-        self.per_image = self.tuners[0].per_image or meta_net is not None
-        self._contexts_per_pass = max(1, min(fit, useful)) if self.per_image else 256
-        self._keep, self._readout = settings.keep, find_method(settings.method)[1].readout
-
-        # Classes with one sentence share one logit, so rounding cannot break their tie.
+        encoders = [tuner.encoder for tuner in self._tuners[backbone]]
+        sizes = sum(e.graph_bytes for e in encoders), max(e.tokens for e in encoders)
+        self._contexts_per_pass = backbone.hardware.contexts_per_pass(*sizes)
         first: dict[tuple[int, ...], int] = {}
-        twins = [first.setdefault(words, i) for i, words in enumerate(prompts[0].sentences)]
-        self._twins = torch.tensor(twins, device=clip.hardware.device)
+        self.twins = [first.setdefault(words, i) for i, words in enumerate(prompts[0].sentences)]
+        repeats = len(first) < len(self.twins)
+        self._twins = torch.tensor(self.twins, device=backbone.hardware.device) if repeats else None
 
-    def encode(self, plans: Sequence[ViewPlan]) -> Tensor:
-        """Unit view features [B, V, D], from the store where it has them."""
-        if self.store is None:
-            return self._encode(plans)
-        known = {plan.digest: self.store.get(plan.digest) for plan in plans}
-        if missing := [plan for plan in plans if known[plan.digest] is None]:
-            for plan, features in zip(missing, self._encode(missing).cpu().numpy(), strict=True):
-                self.store.put(plan.digest, features)
-                known[plan.digest] = features
-        return torch.stack([torch.from_numpy(known[plan.digest]) for plan in plans])
+    def answer(self, features: Tensor, state: State, recall: bool = False) -> Answers:
+        """For view features [B, V, D]. A meta-net reads view 0 at the length that it has here.
 
-    def _encode(self, plans: Sequence[ViewPlan]) -> Tensor:
-        device, at_once = self.clip.hardware.device, self.clip.views_per_pass
-        views = render(plans, device, at_once).flatten(0, 1)
-        return self.clip.encode_views(views).unflatten(0, (len(plans), -1))
+        `state` is that of the stream or the set that these images belong to. With `recall`, they
+        are new ones that it should answer.
+        """
+        readout = self.method.recall if recall else self.method.readout
+        scope = "image" if recall else self.method.scope
+        with self._lock, self.backbone.hardware.isolated():
+            if scope == "image":
+                parts = features.tensor_split(self._passes(features))  # even ones share a graph
+            else:
+                parts = features.split(self.method.batch if scope == "stream" else len(features))
+            shared = recall or scope != "image"
+            found = [self._answer(part, readout, state if shared else {}) for part in parts]
+            answers = Answers(*(torch.cat(column).cpu() for column in zip(*found, strict=True)))
+        check_finite(answers.log_probs, f"An answer of {self.settings.method}")
+        return answers
 
-    def predict(self, plans: Sequence[ViewPlan]) -> Answers:
-        raw = None
-        if self.raw_meta_input:  # view features, stored or not, have lost their length
-            centres = torch.stack([plan.centre for plan in plans])
-            raw = self.clip.raw_features(centres.to(self.clip.hardware.device))
-        return self.answer(self.encode(plans), raw)
+    def class_features(self, features: Tensor | None = None) -> Tensor:
+        """[P, B, C, D] after tuning on view features [B, V, D], or [P, 1, C, D] if shared."""
+        if not self.per_image:
+            return self._shared_classes[0]
+        assert features is not None
+        parts = features.tensor_split(self._passes(features))
+        return torch.cat([self._classes(part, tuned=True) for part in parts], dim=1)
 
-    def answer(self, features: Tensor, meta_input: Tensor | None = None) -> Answers:
-        """The answers for view features [B, V, D]. A meta-net reads view 0, or `meta_input`."""
-        inputs = (features, features[:, 0] if meta_input is None else meta_input)
-        passes = math.ceil(len(features) / self._contexts_per_pass)  # even ones share a graph
-        chunks = zip(*(x.tensor_split(passes) for x in inputs), strict=True)
-        parts = [self._answer(*chunk) for chunk in chunks]
-        return Answers(*(torch.cat(field) for field in zip(*parts, strict=True)))
+    def _answer(
+        self, features: Tensor, readout: Callable[[Evidence], Tensor] | None, state: State
+    ) -> Answers:
+        features = features.to(self.backbone.hardware.device)
+        tuned = self.class_features(features)
+        dispersion = atfd(tuned).mean(0) if self.per_image else self._shared_classes[1]
+        initial = self._initial_classes(features) if readout and self.settings.steps else tuned
+        fixed = (self.backbone.logit_scale, self.settings.keep, self.settings.options)
+        evidence = Evidence(
+            F.normalize(features, dim=-1), tuned, initial, *fixed, state, self._twins
+        )
+        logits = readout(evidence) if readout else evidence.logits(evidence.views[:, :1])[:, 0]
+        checked(logits, [len(features), len(self.twins)], "read-out")
+        return Answers(logits.float().log_softmax(-1), dispersion.expand(len(features)))
 
-    def _answer(self, views: Tensor, meta_input: Tensor) -> Answers:
-        views = views.to(self.clip.hardware.device)
-        shift = None if self.meta_net is None else self.meta_net(meta_input.to(views.device))
-        if self.per_image:
-            tuned = _pool(tuner.class_features(views, shift) for tuner in self.tuners)
-        else:
-            tuned = self.shared_classes
-        if self._readout is None:
-            logits = self._logits(views[:, :1], tuned)[:, 0]
-        else:
-            initial = _pool(tuner.initial_features(shift) for tuner in self.tuners)
-            before, after = self._logits(views, initial), self._logits(views, tuned)
-            similarity = initial.similarity.expand(len(views))
-            logits = self._readout(Evidence(after, before, similarity, self._keep))
-        return Answers(logits.log_softmax(-1), tuned.atfd.expand(len(views)))
+    def _passes(self, features: Tensor) -> int:
+        fit = max(
+            1, _LOGITS_AT_ONCE // (features.shape[1] * max(features.shape[1], len(self.twins)))
+        )
+        return math.ceil(
+            len(features) / min(fit, self._contexts_per_pass if self.per_image else 256)
+        )
 
     @cached_property
-    def shared_classes(self) -> "_Classes":
-        """The class features of all images, unless `per_image`."""
-        return _pool(tuner.shared_features for tuner in self.tuners)
+    def _shared_classes(self) -> tuple[Tensor, Tensor]:
+        """With their dispersion."""
+        classes = self._for_all_images(tuned=True)
+        return classes, atfd(classes).mean(0)
 
-    def _logits(self, views: Tensor, classes: "_Classes") -> Tensor:
-        logits = torch.einsum("bvd,bcd->bvc", self.clip.logit_scale * views, classes.features)
-        return logits.index_select(-1, self._twins)
+    def _initial_classes(self, features: Tensor) -> Tensor:
+        if self._prompts[0].meta_net is None:
+            return self._shared_initial_classes
+        return self._classes(features, tuned=False)
+
+    @cached_property
+    def _shared_initial_classes(self) -> Tensor:
+        return self._for_all_images(tuned=False)
+
+    def _for_all_images(self, tuned: bool) -> Tensor:
+        return on_its_own(lambda: self._classes(torch.zeros(1, 1, self.backbone.dimension), tuned))
+
+    def _classes(self, features: Tensor, tuned: bool) -> Tensor:
+        def compute(backbone: Backbone, part: slice) -> Tensor:
+            if backbone not in self._tuners:
+                self._tuners[backbone] = self._build_tuners(backbone)
+            given = features[part].to(backbone.hardware.device)
+            views, centres = F.normalize(given, dim=-1), given[:, 0]
+            by_prompt = [
+                tuner.tuned_features(views, centres) if tuned else tuner.initial_features(centres)
+                for tuner in self._tuners[backbone]
+            ]
+            return torch.stack(by_prompt, dim=1)
+
+        return redo_overflows(self.backbone, compute, "A class feature").transpose(0, 1)
+
+    def _build_tuners(self, backbone: Backbone) -> list[PromptTuner]:
+        with backbone.hardware.isolated():
+            encoders = [ClassEncoder(backbone, prompt) for prompt in self._prompts]
+        total = sum(encoder.graph_bytes for encoder in encoders)
+        keep_graphs = len(encoders) == 1 or total <= backbone.hardware.graph_bytes()
+        shared = (backbone.logit_scale, self.method, self.settings, keep_graphs)
+        return [PromptTuner(encoder, *shared) for encoder in encoders]
 
 
-class _Classes(NamedTuple):
-    """Means over an ensemble's prompts. The mean feature gives the mean of their logits."""
-
-    features: Tensor  # [B, C, D]
-    atfd: Tensor  # [B]
-    similarity: Tensor  # [B], the mean cosine between two classes
-
-
-def _pool(each_prompts_features: Iterable[Tensor]) -> _Classes:
-    features = torch.stack(list(each_prompts_features))  # [P, B, C, D]
-    count = features.shape[-2]
-    similarity = (features.sum(-2).square().sum(-1) - count) / (count * (count - 1))
-    return _Classes(features.mean(0), atfd(features).mean(0), similarity.mean(0))
+def written_prompts(backbone: Backbone, classes: Sequence[str], settings: Settings) -> list[Prompt]:
+    prompts = [build_prompt(backbone.tokenizer, text, classes) for text in settings.prompt]
+    tunes_words = settings.steps and find_method(settings.method)[1].tunable is None
+    for text, prompt in zip(settings.prompt, prompts, strict=True):
+        if tunes_words and not prompt.context_tokens:
+            raise InputError(f"The prompt {text!r} has no words to tune.")
+    return prompts

@@ -1,79 +1,109 @@
-"""The per-image methods. Each is a way to tune, a regulariser and a read-out."""
+"""The methods by name, their combinations, and their settings with the defaults filled in."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import replace
+from typing import Any
 
-from torch import Tensor
-
-from ctpt.checks import choose, spelling
+from ctpt.benchmarks import SHIFTS
+from ctpt.checks import choose, integer, like, spelling
 from ctpt.errors import InputError
-from ctpt.methods import losses, readouts
+from ctpt.methods import atpt, cots, ctpt, mta, otpt, rtpt, sals, tps, zero
+from ctpt.methods.method import Method
+from ctpt.methods.settings import OPTIONS, Settings
 
-
-@dataclass(frozen=True)
-class Method:
-    """A method, as its differences from TPT.
-
-    Attributes:
-        regulariser: Unit class features [B, C, D] -> a term [B] that is added to the loss.
-        lam: Its default weight.
-        lam_shifted: Its default weight on the four shifted ImageNets, if that differs.
-        readout: `Evidence` -> logits [B, C]. `None` answers with the centre crop's logits.
-        reads_views: Whether the read-out looks beyond the centre crop.
-        tunes: For `"each"` image, `"once"` on the regulariser alone, or `"never"`.
-        augmix: Whether AugMix is on by default.
-        keep: The default share of views that count as confident.
-    """
-
-    regulariser: Callable[[Tensor], Tensor] | None = None
-    lam: float = 0.0
-    lam_shifted: float | None = None
-    readout: Callable[[readouts.Evidence], Tensor] | None = None
-    reads_views: bool = True
-    tunes: Literal["each", "once", "never"] = "each"
-    augmix: bool = True
-    keep: float = 0.1
-
-    def __post_init__(self) -> None:
-        if self.tunes == "once" and self.regulariser is None:
-            raise InputError("A method that tunes once needs a regulariser.")
-
-    @property
-    def needs_views(self) -> bool:
-        return self.tunes == "each" or (self.readout is not None and self.reads_views)
-
+DEFAULT_METHOD = "ctpt"
 
 METHODS = {
     "zeroshot": Method(tunes="never"),
     "tpt": Method(),
-    "ctpt": Method(losses.negative_atfd, lam=50, lam_shifted=20),
-    "otpt": Method(losses.orthogonality, lam=18, lam_shifted=2),
-    "atpt": Method(losses.negative_angle, lam=80, lam_shifted=10),
-    "static": Method(losses.negative_atfd, lam=50, tunes="once"),
-    "sals": Method(readout=readouts.sals, reads_views=False),
-    "cots": Method(readout=readouts.cots),
-    "ecots": Method(readout=readouts.ecots),
-    "zero": Method(readout=readouts.zero, tunes="never", augmix=False, keep=0.3),
+    "ctpt": ctpt.CTPT,
+    "otpt": otpt.OTPT,
+    "atpt": atpt.ATPT,
+    "static": ctpt.STATIC,
+    "sals": sals.SALS,
+    "cots": cots.COTS,
+    "ecots": cots.ECOTS,
+    "zero": zero.ZERO,
+    "rtpt": rtpt.RTPT,
+    "tps": tps.TPS,
+    "mta": mta.MTA,
 }
+BUILT_IN = frozenset(METHODS)
+
+# Arguments of `Classifier` and entries of a run's settings, which a method's options sit beside.
+_TAKEN = (
+    "method seed classes backbone checkpoint dataset precision device cache prec weights trainer "
+    "split limit images code temperature align swap options"
+)
 
 
 def register_method(name: str, method: Method) -> None:
     """Make `method` available by `name`, alone and in combinations."""
     if not name.isidentifier() or spelling(name) in map(spelling, METHODS):
         raise InputError(f"A method needs a name that is one word and not taken, got {name!r}.")
+    for option in method.options:
+        if not (option.isidentifier() and option.islower()) or option in (
+            *OPTIONS,
+            *_TAKEN.split(),
+        ):
+            raise InputError(f"An option needs a lower-case name that is free, got {option!r}.")
     METHODS[name] = method
 
 
 def find_method(name: str) -> tuple[str, Method]:
     """The official name and the method. `a+b` tunes as `a` does, and reads out as `b` does."""
+    if spelling(name) in ("promptalign", "swapprompt"):
+        raise InputError(f"{name} has a class of its own: use ctpt.PromptAlign or ctpt.SwapPrompt.")
     names = [choose("method", part, METHODS) for part in str(name).split("+")]
     tuning, reading = METHODS[names[0]], METHODS[names[-1]]
     if len(names) == 1:
         return names[0], tuning
     if len(names) > 2 or tuning.readout or reading.regulariser or not reading.readout:
         raise InputError(f"Join a way to tune and a read-out, as in 'ctpt+ecots', not {name!r}.")
-    method = replace(tuning, readout=reading.readout, reads_views=reading.reads_views)
+    if tuning.tunes == "each" and reading.scope != "image" and reading.tunes != "each":
+        raise InputError(f"{names[1]} needs one prompt for all images. Try 'static+{names[1]}'.")
+    return "+".join(names), _combined(tuning, reading)
+
+
+def _combined(tuning: Method, reading: Method) -> Method:
+    taken = ["readout", "reads_views", "scope", "batch", "recall"]
     if tuning.tunes != "each":  # the views then serve the read-out alone
-        method = replace(method, augmix=reading.augmix, keep=reading.keep)
-    return "+".join(names), method
+        taken += ["augmix", "keep", "views"]
+    by_dataset = dict(tuning.by_dataset)
+    for dataset, values in reading.by_dataset.items():
+        own = {key: value for key, value in values.items() if key in (*taken, *reading.options)}
+        by_dataset[dataset] = {**by_dataset.get(dataset, {}), **own}
+    fields = {name: getattr(reading, name) for name in taken}
+    options = {**tuning.options, **reading.options}
+    return replace(tuning, **fields, options=options, by_dataset=by_dataset)
+
+
+def resolve(
+    method: str = DEFAULT_METHOD, dataset: str = "", seed: int = 0, **given: Any
+) -> Settings:
+    """Check each option. One that is absent or `None` gets the method's value for `dataset`."""
+    name, chosen = find_method(method)
+    values = _defaults(chosen, dataset)
+    for key, value in given.items():
+        if value is not None:
+            values[choose(f"option of {name}", key, values)] = value
+    common = {key: x.check(x.alias or key, values[key]) for key, x in OPTIONS.items()}
+    if common["lam"] and chosen.regulariser is None:
+        raise InputError(
+            f"{name} has no use for lambda, got {values['lam']!r}. Use the method ctpt."
+        )
+    if chosen.tunes == "never":
+        common["steps"] = 0
+    if not chosen.needs_views:
+        common |= {"views": 1, "augmix": False}
+    own = {key: like(key, values[key], default) for key, default in chosen.options.items()}
+    seed = max(0, integer("seed", seed, -1))  # Dassl's default is -1
+    return Settings(name, **common, seed=seed, options=own)
+
+
+def _defaults(method: Method, dataset: str) -> dict[str, Any]:
+    values = {key: getattr(method, key) for key in OPTIONS} | dict(method.options)
+    if dataset == "ImageNet":  # as in the code of TPT, which every later method builds on
+        values["augmix"] = False
+    if dataset in SHIFTS and method.lam_shifted is not None:
+        values["lam"] = method.lam_shifted
+    return values | dict(method.by_dataset.get(dataset, {}))

@@ -1,6 +1,5 @@
 """Source statistics: the mean and variance of each token and channel, at each block's input."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,24 +7,25 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ctpt import ranks
 from ctpt.checks import check_format
-from ctpt.errors import ImageError, InputError
+from ctpt.errors import InputError
+from ctpt.images.decode import Images
+from ctpt.images.encoder import Encoder, raising
+from ctpt.images.loader import ReadAhead
+from ctpt.images.views import ViewPlan
+from ctpt.model.backbone import Backbone
 from ctpt.model.checkpoint import Checkpoint, tensors_digest
-from ctpt.model.prompted import Maple
+from ctpt.model.maple import Maple
+from ctpt.model.overflow import redo_overflows
 from ctpt.model.unpickle import load_inert
-from ctpt.training.gradients import not_finite, sum_over_ranks
-from ctpt.training.predict import map_views
-from ctpt.training.saving import save
+from ctpt.model.weights import save_tensors
 
 FORMAT = 1
 
 
 def default_path(checkpoint: Checkpoint) -> Path:
-    return checkpoint.path.with_name("statistics.pt")
-
-
-def shape_for(model: Maple) -> list[int]:
-    return [model.blocks, len(model.visual.positions) + model.layout.length, model.visual.width]
+    return Path(checkpoint.path).with_name("statistics.pt")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,35 +36,23 @@ class Statistics:
 
     @classmethod
     def compute(
-        cls, model: Maple, paths: Iterable[str], as_stored: bool, source: dict[str, Any]
+        cls, model: Maple, images: Images, as_stored: bool, source: dict[str, Any]
     ) -> "Statistics":
-        """Over the centre crops of every rank's `paths`, in one pass, in fp64."""
-        hardware = model.clip.hardware
-        sums = torch.zeros(2, *shape_for(model), dtype=torch.float64, device=hardware.device)
-
-        def add(views: Tensor) -> list[None]:
-            inputs: list[Tensor] = []
-            model.image_features(views[:, 0], inputs)
-            for block, x in enumerate(map(Tensor.double, inputs)):
-                sums[:, block] += torch.stack([x.sum(0), x.square().sum(0)])
-            return [None] * len(views)
-
-        count = torch.zeros(1)
-        for outcome in map_views(add, model.clip, paths, as_stored):
-            if isinstance(outcome, ImageError):
-                raise outcome
-            count += 1
-        images = int(sum_over_ranks(count))
-        means, squares = sum_over_ranks(sums).cpu() / images
-        if not squares.isfinite().all():
-            raise not_finite("A statistic", hardware)
+        """Over the centre crops of every rank's `images`, in one pass, in fp64."""
+        sums, count = torch.zeros(2, *model.inputs_shape, dtype=torch.float64), torch.zeros(1)
+        for batch in Encoder(model.backbone).plans(ReadAhead(images), as_stored):
+            sums += _moments(model, raising(batch))
+            count += len(batch)
+        if not (seen := int(ranks.total(count))):
+            raise InputError("Source statistics need at least one image.")
+        means, squares = ranks.total(sums) / seen
         variances = (squares - means.square()).clamp(min=0)
-        return cls(means.float(), variances.float(), source | {"images": images})
+        return cls(means.float(), variances.float(), source | {"images": seen})
 
     @classmethod
     def read(cls, path: Path, model: Maple) -> "Statistics":
         """Our file, or the authors' `*means.pt`, which has `*vars.pt` beside it."""
-        content, shape = load_inert(path), shape_for(model)
+        content, shape = load_inert(path), model.inputs_shape
         if isinstance(content, Tensor):
             stem, found, rest = path.name.rpartition("means")
             if not found:
@@ -79,11 +67,23 @@ class Statistics:
 
     def write(self, path: Path) -> None:
         tensors = {"means": self.means, "vars": self.variances}
-        save(path, {"format": FORMAT, **tensors, "source": self.source})
+        save_tensors(path, {"format": FORMAT, **tensors, "source": self.source})
 
     @property
     def digest(self) -> str:
         return tensors_digest({"means": self.means, "vars": self.variances})
+
+
+def _moments(model: Maple, plans: list[ViewPlan]) -> Tensor:
+    """The sums of the blocks' inputs and of their squares [2, blocks, tokens, width]."""
+    views = torch.stack([plan.centre for plan in plans]).to(model.backbone.hardware.device)
+
+    def compute(backbone: Backbone, _: slice) -> Tensor:
+        inputs = model.on(backbone).with_block_inputs(views, model.inputs_shape[0])[1]
+        sums = [torch.stack([x.sum(0), x.square().sum(0)]) for x in map(Tensor.double, inputs)]
+        return torch.stack(sums, dim=1)[None]
+
+    return redo_overflows(model.backbone, compute, "A statistic")[0].cpu()
 
 
 def _checked(values: object, path: Path, shape: list[int]) -> Tensor:

@@ -2,8 +2,9 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,10 @@ from torch import Tensor
 from ctpt.checks import check_format
 from ctpt.errors import InputError, MissingError
 from ctpt.files import read_lines
-from ctpt.model.unpickle import load_inert
+from ctpt.model.backbone import Backbone
+from ctpt.model.fingerprint import samples
+from ctpt.model.loaders.catalogue import BACKBONES
+from ctpt.model.weights import find_state, listed, read_tensors
 
 FORMAT = 1
 BEST = "model-best.pth.tar"
@@ -58,24 +62,26 @@ def latest_in(folder: Path) -> Path | None:
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
-    path: Path
+    path: Path | str  # for messages
     tensors: dict[str, Tensor]  # the prompt learner's, in fp32
     extras: dict[str, Any]  # the file's other entries, if ctpt wrote it
+    frozen: dict[str, Tensor] = field(default_factory=dict)  # samples of the tensors beside those
 
     @classmethod
     def read(cls, source: str | os.PathLike[str], epoch: int | None = None) -> "Checkpoint":
         path = find_checkpoint(source, epoch)
-        content = load_inert(path)
+        content = read_tensors(path)
         content = content if isinstance(content, dict) else {}
-        if ours := "format" in content:
+        if ours := "format" in content and "state_dict" in content:
             check_format(path, content["format"], FORMAT)
-        tensors = _learner_tensors(content.get("state_dict", content))
-        if "ctx" not in tensors:
+        own, others = find_state(content, "ctx", path)
+        tensors = {name: x.float() for name, x in own.items() if name not in _OF_THE_CLASSES}
+        if not tensors:
             raise InputError(f"{path} holds no learned prompt: it has no tensor named 'ctx'.")
         for name, tensor in tensors.items():
             if not tensor.isfinite().all():
                 raise InputError(f"{path}: {name} holds NaN or infinity.")
-        return cls(path, tensors, content if ours else {})
+        return cls(path, tensors, content if ours else {}, samples(others))
 
     @property
     def method(self) -> str:
@@ -104,11 +110,22 @@ class Checkpoint:
                     f"{name} is {found}, and should be {wanted}."
                 )
 
-    def check_backbone(self, name: str, weights: str) -> None:
+    def check_backbone(self, backbone: Backbone) -> None:
         """RN50's and ViT-B/16's prompts have one shape, so shapes alone would not tell."""
         trained = self.extras.get("settings")
-        if trained and trained["backbone"] != name and trained["weights"] != weights:
-            raise InputError(f"{self.path} was trained with {trained['backbone']}, not {name}.")
+        if trained and trained["weights"] != backbone.fingerprint:
+            name = trained["backbone"]
+            # OpenAI and Hugging Face each publish a file for these names.
+            if not (name == backbone.name and name in BACKBONES):
+                raise InputError(
+                    f"{self.path} was trained with {name} (weights {trained['weights']}), "
+                    f"not with {backbone.name} (weights {backbone.fingerprint})."
+                )
+        if tuned := [k for k, v in self.frozen.items() if not _is_in(backbone, k, v)]:
+            raise InputError(
+                f"{self.path} holds {listed(tuned)}, which {backbone.name} lacks or has with other "
+                "values. ctpt would apply only the prompt. Use the trainer that wrote this file."
+            )
 
 
 def tensors_digest(tensors: Mapping[str, Tensor]) -> str:
@@ -117,10 +134,8 @@ def tensors_digest(tensors: Mapping[str, Tensor]) -> str:
     return hashlib.sha256(b"".join(parts)).hexdigest()[:16]
 
 
-def _learner_tensors(state: object) -> dict[str, Tensor]:
-    """MaPLe's code saves the whole model, with the learner under a prefix."""
-    items = state.items() if isinstance(state, dict) else ()
-    named = {str(k).removeprefix("module."): v for k, v in items if isinstance(v, Tensor)}
-    prefix = f"{TEXT_LEARNER}." if f"{TEXT_LEARNER}.ctx" in named else ""
-    own = {k.removeprefix(prefix): v for k, v in named.items() if k.startswith(prefix)}
-    return {name: tensor.float() for name, tensor in own.items() if name not in _OF_THE_CLASSES}
+def _is_in(backbone: Backbone, name: str, sample: Tensor) -> bool:
+    """The authors' code may save the whole model, in fp16 and under its own names."""
+    name = re.sub(r"^(model\.)?(text_encoder\.|clip_model\.)?", "", name)
+    own = backbone.weight_samples.get(name.replace("image_encoder.", "visual."))
+    return own is not None and own.shape == sample.shape and own.allclose(sample, 1e-3, 1e-7)

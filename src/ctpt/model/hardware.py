@@ -1,6 +1,5 @@
 """The device and the precision that a model runs at."""
 
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -9,7 +8,9 @@ import torch
 from torch import Tensor
 
 from ctpt.checks import choose
-from ctpt.errors import InputError
+from ctpt.model import switches
+from ctpt.model.devices import find_device
+from ctpt.model.kernels import onednn
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
@@ -22,7 +23,7 @@ class Hardware:
     @classmethod
     def select(cls, device: str | torch.device = "auto", precision: str = "auto") -> "Hardware":
         """`auto` is CUDA in fp16 where there is one, else the CPU in fp32."""
-        found = _find_device(device)
+        found = find_device(device)
         precision = choose("precision", precision, ["auto", *DTYPES])
         if precision == "auto":
             precision = "fp16" if found.type == "cuda" else "fp32"
@@ -41,7 +42,7 @@ class Hardware:
             and bool(torch.backends.mkldnn.enabled)
             and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
             and self.precision != "fp16"
-            and (self.precision == "fp32" or torch.ops.mkldnn._is_mkldnn_bf16_supported())
+            and onednn.works(self.dtype)
         )
 
     def views_per_pass(self, resolution: int) -> int:
@@ -56,9 +57,10 @@ class Hardware:
         """The memory that text activations may take while they wait for a backward pass."""
         return 6 << 30 if self.device.type == "cpu" else self._free_bytes() // 3
 
-    def tokens_per_pass(self) -> int:
-        """The number of text tokens past which a larger batch is no faster."""
-        return 1024 if self.device.type == "cpu" else 32768
+    def contexts_per_pass(self, graph_bytes: int, tokens: int) -> int:
+        """As many contexts of this size as memory holds, and as still make a pass faster."""
+        useful = (1024 if self.device.type == "cpu" else 32768) // tokens
+        return max(1, min(useful, self.graph_bytes() // graph_bytes))
 
     def place(self, tensor: Tensor, dtype: torch.dtype | None = None) -> Tensor:
         """A copy of `tensor` on the device, at this precision unless another is given."""
@@ -71,40 +73,13 @@ class Hardware:
             stack.enter_context(torch.inference_mode(False))
             stack.enter_context(torch.no_grad())
             stack.enter_context(torch.autocast(self.device.type, enabled=False))
+            stack.enter_context(switches.exact_products)
             if self.device.type == "cuda":
                 stack.enter_context(torch.cuda.device(self.device))
-            _forbid_tf32(stack)
+                if self.precision == "fp32":
+                    stack.enter_context(switches.exact_cudnn_convolutions)
             yield
 
     def _free_bytes(self) -> int:
         idle = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
         return torch.cuda.mem_get_info(self.device)[0] + idle
-
-
-def _forbid_tf32(stack: ExitStack) -> None:
-    """Until `stack` closes. Torch 2.9's switches must not be mixed with the older ones."""
-    cuda, cudnn, onednn = torch.backends.cuda, torch.backends.cudnn, torch.backends.mkldnn
-    if not hasattr(torch.backends, "fp32_precision"):
-        stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
-        stack.callback(setattr, cudnn, "allow_tf32", cudnn.allow_tf32)
-        torch.set_float32_matmul_precision("highest")
-        cudnn.allow_tf32 = False
-        return
-    for library, name in [(cuda, "matmul"), (cudnn, "conv"), (onednn, "matmul"), (onednn, "conv")]:
-        kernel = getattr(library, name)
-        stack.callback(setattr, kernel, "fp32_precision", kernel.fp32_precision)
-        kernel.fp32_precision = "ieee"
-
-
-def _find_device(name: str | torch.device) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    kind, _, index = str(name).partition(":")
-    if choose("device", kind, ["auto", "cpu", "cuda"]) == "cpu":
-        return torch.device("cpu")
-    if not torch.cuda.is_available():
-        raise InputError(f"Device {str(name)!r} was asked for, but torch finds no GPU. Use 'cpu'.")
-    index = index or os.environ.get("LOCAL_RANK") or str(torch.cuda.current_device())
-    if not index.isdigit() or int(index) >= torch.cuda.device_count():
-        raise InputError(f"There is no cuda:{index} among {torch.cuda.device_count()} GPUs.")
-    return torch.device("cuda", int(index))

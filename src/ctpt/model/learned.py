@@ -1,79 +1,25 @@
-"""CoOp's and CoCoOp's learned prompts. The parameters have the authors' names."""
+"""A learned prompt: the one way from a checkpoint to a model."""
 
 import os
-from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import torch
-from torch import Tensor, nn
-
 from ctpt.checks import choose
 from ctpt.errors import InputError
+from ctpt.model.backbone import Backbone
 from ctpt.model.checkpoint import Checkpoint
-from ctpt.model.clip import Clip
-from ctpt.model.kernels.text import TextEncoder
-from ctpt.model.prompts import Layout, Prompt
-
-
-class TextPrompts(nn.Module):
-    """CoOp's context. With a meta-net it is CoCoOp's, and each image shifts it."""
-
-    def __init__(self, clip: Clip, layout: Layout, classes: int, meta_net: bool = False) -> None:
-        super().__init__()
-        self.ctx = nn.Parameter(starting_context(clip.text, layout, classes))
-        self.meta_net = None
-        if meta_net:
-            hidden = clip.dimension // 16
-            self.meta_net = nn.Sequential(
-                OrderedDict(
-                    linear1=nn.Linear(clip.dimension, hidden),
-                    relu=nn.ReLU(),
-                    linear2=nn.Linear(hidden, clip.text.width),
-                )
-            )
-
-    def forward(self, features: Tensor) -> Tensor:
-        """Image features [B, D] -> contexts [B, M, W], or [1, M, W] without a meta-net."""
-        context = self.ctx.flatten(0, -2)[None]
-        return context if self.meta_net is None else context + self.meta_net(features)[:, None]
-
-
-def starting_context(text: TextEncoder, layout: Layout, classes: int) -> Tensor:
-    """The embeddings of the layout's words, or noise: [M, W] or [C, M, W], on the CPU."""
-    if tokens := layout.initial_tokens():
-        return text.vocabulary[tokens].cpu()
-    copies = [classes] if layout.class_specific else []
-    return 0.02 * torch.randn(*copies, layout.length, text.width)
-
-
-def stored_layout(checkpoint: Checkpoint, position: str = "end", words: str = "") -> Layout:
-    """The arguments serve for the authors' files, which record neither."""
-    context = checkpoint.tensors["ctx"]
-    if context.ndim not in (2, 3) or context.numel() == 0:
-        raise InputError(
-            f"{checkpoint.path}: ctx is {list(context.shape)}, and should be [tokens, width] or "
-            "[classes, tokens, width]."
-        )
-    layout = Layout(context.shape[-2], position, words, class_specific=context.ndim == 3)
-    return replace(layout, **checkpoint.extras.get("layout", {}))
-
-
-def load_into(module: nn.Module, checkpoint: Checkpoint, classes: Sequence[str]) -> None:
-    checkpoint.check_shapes(module.state_dict())
-    trained = checkpoint.extras.get("classes", list(classes))
-    if checkpoint.tensors["ctx"].ndim == 3 and trained != list(classes):
-        raise InputError(f"{checkpoint.path} has a context for each of other classes than these.")
-    module.load_state_dict(checkpoint.tensors)
+from ctpt.model.maple import Maple, maple_layout
+from ctpt.model.prompted import PromptedClip, coop, seeded
+from ctpt.model.prompts import Layout
 
 
 @dataclass(frozen=True, eq=False)
 class LearnedPrompt:
-    """A CoOp or CoCoOp checkpoint, and how test-time tuning is to read it."""
+    """A CoOp, CoCoOp or MaPLe checkpoint, and how to read it."""
 
     checkpoint: Checkpoint
     layout: Layout
-    raw_meta_input: bool
+    raw_meta_input: bool = False
 
     @classmethod
     def read(
@@ -82,6 +28,7 @@ class LearnedPrompt:
         epoch: int | None = None,
         position: str = "end",
         meta_input: str = "unit",
+        words: str | None = None,
     ) -> "LearnedPrompt":
         """Read a checkpoint file, or find one in a training run's folder.
 
@@ -89,22 +36,37 @@ class LearnedPrompt:
             position: Where the class name goes, for a file from CoOp's own code.
             meta_input: What CoCoOp's meta-net reads: the `"unit"` feature that it was trained on,
                 or the `"raw"` one that TPT's and C-TPT's code give it.
+            words: The `CTX_INIT` of a file from the authors' code. `None` is their default.
         """
         checkpoint = Checkpoint.read(source, epoch)
-        checkpoint.require("CoOp", "CoCoOp")
         raw = choose("meta-net input", meta_input, ["unit", "raw"]) == "raw"
-        if checkpoint.method == "CoOp":
-            return cls(checkpoint, stored_layout(checkpoint, position), False)
-        return cls(checkpoint, stored_layout(checkpoint), raw)
+        layout = _stored_layout(checkpoint, position, words)
+        return cls(checkpoint, layout, raw and checkpoint.method == "CoCoOp")
 
-    def bind(self, clip: Clip, classes: Sequence[str]) -> tuple[Prompt, nn.Module | None]:
-        """The prompt for these classes, and CoCoOp's meta-net."""
-        with torch.random.fork_rng(devices=[]):  # leave the caller's random numbers alone
-            module = TextPrompts(clip, self.layout, len(classes), self.checkpoint.method != "CoOp")
-        load_into(module, self.checkpoint, classes)
-        module.requires_grad_(False).to(clip.hardware.device)
-        prompt = replace(self.layout.prompt(classes), context=module.ctx.data.flatten(0, -2))
-        return prompt, module.meta_net
+    @classmethod
+    def given(cls, source: "str | os.PathLike[str] | LearnedPrompt") -> "LearnedPrompt":
+        return source if isinstance(source, LearnedPrompt) else cls.read(source)
+
+    @classmethod
+    def of(cls, model: PromptedClip) -> "LearnedPrompt":
+        """A copy of the model's prompts as they are now."""
+        tensors = {name: x.to("cpu", copy=True) for name, x in model.learner.state_dict().items()}
+        trained = {"backbone": model.backbone.name, "weights": model.backbone.fingerprint}
+        extras = {"settings": trained, "classes": model.classes}
+        return cls(Checkpoint("This prompt", tensors, extras), model.layout)
+
+    def bind(self, backbone: Backbone, classes: Sequence[str]) -> PromptedClip:
+        """The model for these classes. The file's shapes decide the length and the depth."""
+        checkpoint = self.checkpoint
+        checkpoint.check_backbone(backbone)
+        with seeded(backbone):
+            if checkpoint.method == "MaPLe":
+                deeper = sum(key.startswith("compound_prompts_text.") for key in checkpoint.tensors)
+                model: PromptedClip = Maple(backbone, classes, self.layout, 1 + deeper)
+            else:
+                model = coop(backbone, classes, self.layout, checkpoint.method == "CoCoOp")
+            load_into(model, checkpoint)
+        return model
 
     def describe(self) -> dict[str, object]:
         """What a run's settings say in place of a written prompt."""
@@ -114,3 +76,27 @@ class LearnedPrompt:
             "class_position": self.layout.position,
         }
         return settings | ({"meta_input": "raw"} if self.raw_meta_input else {})
+
+
+def load_into(model: PromptedClip, checkpoint: Checkpoint) -> None:
+    checkpoint.check_shapes(model.learner.state_dict())
+    trained = checkpoint.extras.get("classes", model.classes)
+    if checkpoint.tensors["ctx"].ndim == 3 and trained != model.classes:
+        raise InputError(f"{checkpoint.path} has a context for each of other classes than these.")
+    model.learner.load_state_dict(checkpoint.tensors)
+
+
+def _stored_layout(checkpoint: Checkpoint, position: str, words: str | None) -> Layout:
+    """The arguments serve for the authors' files, which record neither."""
+    context = checkpoint.tensors["ctx"]
+    if context.ndim not in (2, 3) or context.numel() == 0:
+        raise InputError(
+            f"{checkpoint.path}: ctx is {list(context.shape)}, and should be [tokens, width] or "
+            "[classes, tokens, width]."
+        )
+    if checkpoint.method == "MaPLe":
+        layout = maple_layout(context.shape[-2], "a photo of a" if words is None else words)
+    else:
+        position = position if checkpoint.method == "CoOp" else "end"
+        layout = Layout(context.shape[-2], position, words or "", context.ndim == 3)
+    return replace(layout, **checkpoint.extras.get("layout", {}))

@@ -4,22 +4,23 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from ctpt.checks import choose, integer
 from ctpt.errors import InputError
-from ctpt.model.openai import start_and_end, tokenize
+from ctpt.model.pretrained import Sentence
+from ctpt.model.tokenizer import Tokenizer, common_length
 
-MAX_TOKENS = 77
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Prompt:
-    """One sentence a class. An entry below zero is no token: `~i` is context vector i."""
+    """One sentence a class, and where its context starts."""
 
-    sentences: list[tuple[int, ...]]
+    sentences: list[Sentence]
     context_tokens: list[int]  # whose embeddings are the initial context
     context: Tensor | None = None  # [M, W], a learned one that takes their place
+    meta_net: nn.Module | None = None  # CoCoOp's: image features [B, D] -> shifts [B, W]
+    deeper: Sequence[Tensor] = ()  # MaPLe's contexts [1, M, W] for the next blocks
 
 
 @dataclass(frozen=True)
@@ -36,53 +37,52 @@ class Layout:
         position = choose("class position", self.position, ["end", "middle", "front"])
         object.__setattr__(self, "position", position)
 
-    def initial_tokens(self) -> list[int]:
+    def initial_tokens(self, tokenizer: Tokenizer) -> list[int]:
         """Empty where the context starts as noise."""
-        tokens = tokenize(self.words)[: self.length]
+        tokens = tokenizer.encode(self.words)[: self.length]
         return tokens if len(tokens) == self.length and not self.class_specific else []
 
-    def prompt(self, classes: Sequence[str]) -> Prompt:
+    def prompt(self, tokenizer: Tokenizer, classes: Sequence[str]) -> Prompt:
         """Class c's own context, if it has one, is vectors c * length and on."""
-        start, end = start_and_end()
-        frozen = tokenize(self.words)[self.length :]
+        frozen = tokenizer.encode(self.words)[self.length :]
         ahead = {"end": self.length, "middle": self.length // 2, "front": 0}[self.position]
         sentences = []
         for label, name in enumerate(name.replace("_", " ") for name in classes):
-            first = label * self.length * self.class_specific
+            first = label * self.length if self.class_specific else 0
             slots = [~i for i in range(first, first + self.length)]
-            rest, cut = frozen + tokenize(f"{name}."), len(tokenize(name))
+            rest, cut = frozen + tokenizer.encode(f"{name}."), len(tokenizer.encode(name))
             tokens = [*slots[:ahead], *rest[:cut], *slots[ahead:], *rest[cut:]]
-            _check_length(f"A context of {self.length} vectors", name, tokens)
-            sentences.append((start, *tokens, end))
+            what = f"A context of {self.length} vectors"
+            sentences.append(_sentence(tokenizer, tokens, what, name))
         return Prompt(sentences, [])
 
 
-def build_prompt(text: str, classes: Sequence[str]) -> Prompt:
+def build_prompt(tokenizer: Tokenizer, text: str, classes: Sequence[str]) -> Prompt:
     """`text` is a prefix, or holds `{}` where the name goes. The full stop is never tuned."""
     before, after = _around_name(text)
-    head, tail = tokenize(before), tokenize(after)
-    start, end = start_and_end()
+    head, tail = tokenizer.encode(before.rstrip()), tokenizer.encode(after)
+    stops = 0 if tail == tokenizer.encode(after[:-1]) else 1  # SigLIP drops punctuation
     sentences = []
     for name in classes:
         # Tokenised as a whole, as CLIP would: a name can merge with punctuation beside it, and a
         # merged token then stays frozen.
-        tokens = tokenize(before + name.replace("_", " ") + after)
-        _check_length(f"The prompt {text!r}", name, tokens)
-        in_head = _common_length(tokens, head)
-        in_tail = _common_length(tokens[in_head:][::-1], tail[::-1])
+        tokens = tokenizer.encode(before + name.replace("_", " ") + after)
+        in_head = common_length(tokens, head)
+        in_tail = common_length(tokens[in_head:][::-1], tail[::-1])
         tokens[:in_head] = [~i for i in range(in_head)]
-        for back in range(2, in_tail + 1):
+        for back in range(1 + stops, in_tail + 1):
             tokens[-back] = ~(len(head) + len(tail) - back)
-        sentences.append((start, *tokens, end))
-    return Prompt(sentences, head + tail[:-1])
+        sentences.append(_sentence(tokenizer, tokens, f"The prompt {text!r}", name))
+    return Prompt(sentences, head + tail[: len(tail) - stops])
 
 
-def _check_length(prompt: str, name: str, tokens: list[int]) -> None:
-    if len(tokens) + 2 > MAX_TOKENS:
+def _sentence(tokenizer: Tokenizer, tokens: list[int], prompt: str, name: str) -> Sentence:
+    if len(tokens) > tokenizer.room:
         raise InputError(
-            f"{prompt} with the class {name!r} takes {len(tokens) + 2} tokens; "
-            f"CLIP reads at most {MAX_TOKENS}."
+            f"{prompt} with the class {name!r} is too long: this backbone reads at most "
+            f"{tokenizer.length} tokens."
         )
+    return tokenizer.sentence(tokens)
 
 
 def _around_name(text: str) -> tuple[str, str]:
@@ -95,8 +95,3 @@ def _around_name(text: str) -> tuple[str, str]:
         raise InputError(f"The prompt {text!r} holds {{}} more than once.")
     before, after = template.split("{}") if "{}" in template else (template + " ", "")
     return before, after if after.endswith((".", "!", "?")) else after + "."
-
-
-def _common_length(a: list[int], b: list[int]) -> int:
-    pairs = enumerate(zip(a, b, strict=False))
-    return next((i for i, (x, y) in pairs if x != y), min(len(a), len(b)))

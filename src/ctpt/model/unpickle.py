@@ -6,6 +6,7 @@ tensors and plain containers are rebuilt, and every other object becomes a place
 
 import pickle
 import zipfile
+import zlib
 from collections import OrderedDict
 from pathlib import Path
 from types import SimpleNamespace
@@ -50,12 +51,32 @@ def load_inert(path: Path) -> Any:
         raise MissingError(f"No such file: {path}")
     try:
         if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:  # torch.load would hand it to the JIT compiler
-                if "constants.pkl" in {Path(name).name for name in archive.namelist()}:
-                    raise ValueError("it is a TorchScript program")
+            _check_archive(path)
         return torch.load(path, map_location="cpu", pickle_module=_PICKLE, weights_only=False)
-    except PermissionError:
+    except (InputError, PermissionError):
         raise
-    except Exception as error:  # a damaged pickle can raise nearly anything
-        cause = " ".join(str(error).split())[:120] or type(error).__name__
-        raise InputError(f"{path} is damaged, or is no file of tensors: {cause}") from None
+    except Exception:  # a damaged pickle can raise nearly anything
+        raise InputError(
+            f"{path} is damaged, or is no file of tensors. Copy or download it again."
+        ) from None
+
+
+def verify_checksums(archive: zipfile.ZipFile) -> None:
+    """Torch's own reader skips the checksums, and would load damaged values."""
+    try:
+        summed = any(entry.CRC for entry in archive.infolist())  # torch.save can leave them out
+        damaged = summed and archive.testzip() is not None
+    except zlib.error:
+        damaged = True
+    if damaged:
+        raise InputError(
+            f"{archive.filename} is damaged: its checksums do not match. Copy or download it again."
+        )
+
+
+def _check_archive(path: Path) -> None:
+    with zipfile.ZipFile(path) as archive:
+        # torch.load would hand such an archive to the JIT compiler.
+        if "constants.pkl" in {Path(name).name for name in archive.namelist()}:
+            raise InputError(f"{path} is a TorchScript program, not a file of tensors.")
+        verify_checksums(archive)

@@ -1,98 +1,97 @@
-"""Finding, downloading and reading CLIP's weights."""
+"""Files of tensors, as people save them."""
 
-import hashlib
-import os
-import sys
+import io
+import re
 import warnings
 import zipfile
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import torch
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from torch import Tensor, nn
+from torch import Tensor
 
-from ctpt.errors import InputError, MissingError
-from ctpt.files import file_digest
-from ctpt.model.catalogue import BACKBONES, Backbone, find_backbone
-from ctpt.model.openai import stock_model
-from ctpt.model.unpickle import load_inert
+from ctpt.errors import InputError
+from ctpt.files import file_digest, write_bytes
+from ctpt.model.unpickle import load_inert, verify_checksums
 
-HUB_FILE = "open_clip_model.safetensors"
-_OPENAIS_FILES = {backbone.sha256 for backbone in BACKBONES.values()}
-
-BackboneSource = str | os.PathLike[str] | nn.Module
-
-
-def load_model(backbone: BackboneSource) -> Any:
-    """OpenAI's module for a name, a file or a loaded model, whose tensors it may share."""
-    if isinstance(backbone, nn.Module):
-        return stock_model(backbone.state_dict(), type(backbone).__name__)
-    if not isinstance(backbone, str | os.PathLike):
-        raise InputError(
-            "backbone must be a name, a path or a CLIP model (the first value that clip.load "
-            f"returns), got {type(backbone).__name__}."
-        )
-    found = find_backbone(backbone)
-    path = found if isinstance(found, Path) else fetch(found)
-    return stock_model(read_weights(path), path)
+_WRAPPER = re.compile(r"\b(module|_orig_mod)\.")  # of DataParallel and of torch.compile
+_USUAL_ENTRIES = ("state_dict", "model_state_dict", "model", "net")
+_COMPLAINTS = {
+    "Unexpected key": "it has {}, which ctpt would not apply",
+    "Missing key": "it lacks {}",
+    "size mismatch": "the shape of {} does not fit",
+}
 
 
-def weights_digest(model: Any) -> str:
-    """A hash of the model's values, whatever file or type they came in."""
-    digest = hashlib.sha256()
-    for _, tensor in sorted(model.state_dict().items()):
-        if tensor.is_floating_point():
-            digest.update(tensor.float().cpu().contiguous().numpy().data)
-    return digest.hexdigest()[:16]
+def read_tensors(path: Path, trusted: Collection[str] = ()) -> Any:
+    """The content of a safetensors file, a file from `torch.save` or a TorchScript archive.
 
-
-def backbone_name(backbone: BackboneSource) -> str:
-    """What to call a backbone in logs and tables."""
-    return "loaded model" if isinstance(backbone, nn.Module) else find_backbone(backbone).name
-
-
-def fetch(backbone: Backbone) -> Path:
-    """The backbone's file: from `~/.cache/clip`, else Hugging Face, else OpenAI."""
-    local = Path.home() / ".cache" / "clip" / backbone.file_name
-    if local.is_file() and file_digest(local) == backbone.sha256:
-        return local
-    if isinstance(cached := try_to_load_from_cache(backbone.repository, HUB_FILE), str):
-        return Path(cached)
-
-    print(f"Downloading {backbone.name}", file=sys.stderr)
-    try:
-        return Path(hf_hub_download(backbone.repository, HUB_FILE))
-    except Exception as error:  # the types depend on which HTTP library the client uses
-        hub_error = type(error).__name__
-    try:
-        local.parent.mkdir(parents=True, exist_ok=True)
-        torch.hub.download_url_to_file(backbone.url, str(local), hash_prefix=backbone.sha256)
-    except (OSError, RuntimeError) as error:
-        raise MissingError(
-            f"Cannot download {backbone.name} from Hugging Face ({hub_error}) or OpenAI ({error}). "
-            f"Save {backbone.url} as {local}, or give the path of a weights file."
-        ) from None
-    return local
-
-
-def read_weights(path: Path) -> dict[str, Tensor]:
-    """The tensors of a safetensors file, a saved state dict or a TorchScript archive."""
+    `trusted` holds the SHA-256 of archives that may run code as they load.
+    """
     try:
         if path.suffix == ".safetensors":
-            return load_file(path)
+            # Copied, because mapped tensors would change if the file were written again.
+            return {name: tensor.clone() for name, tensor in load_file(path).items()}
         if not (code := _torchscript_code(path)):
             return load_inert(path)
         # Loading a TorchScript module runs one method of it, if it has that method.
-        if b"__setstate__" in code and file_digest(path) not in _OPENAIS_FILES:
+        if b"__setstate__" in code and file_digest(path) not in trusted:
             raise InputError(f"{path} would run code as it loads. Save its state_dict() instead.")
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*deprecated")  # OpenAI's files need it
             return torch.jit.load(path, map_location="cpu").state_dict()
-    except (RuntimeError, SafetensorError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} is damaged ({type(error).__name__}).") from None
+    except (RuntimeError, SafetensorError, zipfile.BadZipFile):
+        raise InputError(f"{path} is damaged. Copy or download it again.") from None
+
+
+def save_tensors(path: Path, content: dict[str, Any]) -> None:
+    """With every tensor on the CPU, so that a plain `torch.load` works on any machine."""
+    # Through memory, because torch reports a full disk as an internal error of its own.
+    torch.save(_on_cpu(content), buffer := io.BytesIO())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_bytes(path, buffer.getvalue())
+
+
+def _on_cpu(content: Any) -> Any:
+    if isinstance(content, dict):
+        return {key: _on_cpu(value) for key, value in content.items()}
+    if isinstance(content, list | tuple):
+        return type(content)(map(_on_cpu, content))
+    return content.cpu() if isinstance(content, Tensor) else content
+
+
+def find_state(
+    content: object, anchor: str, source: object
+) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+    """The tensors of the module that owns `anchor`, by their names in it, and those beside it.
+
+    The module may lie beside an epoch and an optimiser, or inside another module.
+    """
+    found = dict(_states(content, anchor))
+    usual = next((name for name in ("", *_USUAL_ENTRIES) if name in found), None)
+    if usual is None and len(found) > 1:
+        raise InputError(f"{source} holds several models: {', '.join(found)}. Save one of them.")
+    if not found:
+        return {}, {}
+    state = found[next(iter(found)) if usual is None else usual]
+    prefix = min((name for name in state if _is_anchor(name, anchor)), key=len)[: -len(anchor)]
+    own = {name.removeprefix(prefix): x for name, x in state.items() if name.startswith(prefix)}
+    return own, {name: x for name, x in state.items() if not name.startswith(prefix)}
+
+
+def _states(content: object, anchor: str, path: str = "") -> list[tuple[str, dict[str, Tensor]]]:
+    if not isinstance(content, dict) or path.count("/") > 2:
+        return []
+    tensors = {_WRAPPER.sub("", str(k)): v for k, v in content.items() if isinstance(v, Tensor)}
+    here = [(path.strip("/"), tensors)] if any(_is_anchor(k, anchor) for k in tensors) else []
+    return here + [x for k, v in content.items() for x in _states(v, anchor, f"{path}/{k}")]
+
+
+def _is_anchor(name: str, anchor: str) -> bool:
+    return name == anchor or name.endswith(f".{anchor}")
 
 
 def _torchscript_code(path: Path) -> bytes:
@@ -100,5 +99,22 @@ def _torchscript_code(path: Path) -> bytes:
     if not zipfile.is_zipfile(path):
         return b""
     with zipfile.ZipFile(path) as archive:
-        entries = (entry for entry in archive.infolist() if "/code/" in entry.filename.lower())
+        entries = [entry for entry in archive.infolist() if "/code/" in entry.filename.lower()]
+        if entries:
+            verify_checksums(archive)
         return b"".join(map(archive.read, entries))
+
+
+def misfit(error: Exception) -> str:
+    """What `load_state_dict` complained of, in plain words."""
+    for complaint, words in _COMPLAINTS.items():
+        lines = [line for line in str(error).splitlines() if complaint in line]
+        if names := re.findall(r'(?:"|mismatch for )([\w.]+)[":]', " ".join(lines)):
+            return words.format(listed(names))
+    return "its tensors do not fit"
+
+
+def listed(names: Collection[str]) -> str:
+    """The first few names, for a message."""
+    more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
+    return ", ".join(sorted(names)[:3]) + more

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from ctpt.paper.measure import Needs, Subject, measure
+from ctpt.model.backbone import Backbone
+from ctpt.paper.measure import Dataset, Requirements, measure
 from ctpt.paper.plots import embedding, hard_prompts, methods, tradeoffs
 from ctpt.paper.study import Finding, Plan
 
@@ -23,16 +24,21 @@ STUDIES = {
 def run_studies(
     names: list[str],
     plan: Plan,
-    subjects: list[Subject],
-    model: dict[str, Any],
-    fit_on: Subject | None = None,
+    datasets: list[Dataset],
+    backbone: Backbone,
+    options: dict[str, Any],
+    fit_on: Dataset | None = None,
 ) -> Iterator[tuple[str, Finding, Plan]]:
     """Each study's finding, and the plan with the temperature that was fitted on `fit_on`."""
-    needs = sum((STUDIES[name].needs(plan) for name in names), Needs())
-    sets = [measure(subject, needs, model) for subject in subjects]
+    requirements = sum((STUDIES[name].requirements(plan) for name in names), Requirements())
+    sets = [measure(dataset, requirements, backbone, options) for dataset in datasets]
     for name in filter(names.__contains__, STUDIES):
         if name == "temperature" and fit_on:
-            source = next((measured for measured in sets if measured.subject == fit_on), None)
-            source = source or measure(fit_on, methods.fitting_needs(plan), model)
-            plan = replace(plan, temperature=methods.fitted_temperature(plan, source))
+            source = next((measured for measured in sets if measured.dataset == fit_on), None)
+            source = source or measure(
+                fit_on, methods.fitting_requirements(plan), backbone, options
+            )
+            plan = replace(
+                plan, temperature=methods.fitted_temperature(plan, source), fit_on=fit_on.title
+            )
         yield name, STUDIES[name].find(plan, sets), plan

@@ -1,33 +1,9 @@
-"""A run's settings against the paper's: where they depart, and which published row they match."""
+"""Which published row a run's settings match."""
 
-from contextlib import suppress
-from dataclasses import asdict
 from typing import Any
 
-from ctpt.errors import InputError
-from ctpt.methods.promptalign import default_lr
-from ctpt.methods.settings import Settings
+from ctpt.experiments.defaults import departures
 from ctpt.paper.published import PROMPTS, figures
-
-_WHOLE_TEST = {"split": "test", "subsample_classes": "all"}
-_ALIGN = {"align.weight": 100, "align.keep": 0.1, "align.layer_from": 0, "align.layer_to": 3}
-
-
-def usual_settings(settings: dict[str, Any]) -> dict[str, Any]:
-    """The values that this run's method has on this run's data set, if no option is given."""
-    dataset, method = settings["dataset"], settings.get("method", "")
-    usual = _WHOLE_TEST | {"prompt": PROMPTS["photo"]}
-    if "align.weight" in settings:
-        tuning = Settings.resolve(lr=default_lr(dataset), augmix=False, dataset=dataset)
-        return asdict(tuning) | _ALIGN | usual
-    with suppress(InputError):  # not a per-image method, or none that we know
-        return asdict(Settings.resolve(method, dataset=dataset)) | usual
-    return usual if "checkpoint" in settings else usual | {"trained_on": dataset}
-
-
-def departures(settings: dict[str, Any]) -> dict[str, Any]:
-    usual = usual_settings(settings)
-    return {k: v for k, v in settings.items() if k != "seed" and v != usual.get(k, v)}
 
 
 def published(settings: dict[str, Any], metric: str) -> float | None:

@@ -7,16 +7,14 @@ and a value for each data set.
 
 from functools import cache
 
-FINE_GRAINED = (
-    *("ImageNet", "Caltech101", "OxfordPets", "StanfordCars", "OxfordFlowers", "Food101"),
-    *("FGVCAircraft", "SUN397", "DescribableTextures", "EuroSAT", "UCF101"),
-)
-SHIFTS = ("ImageNetA", "ImageNetV2", "ImageNetR", "ImageNetSketch")
+from ctpt.benchmarks import FINE_GRAINED, SHIFTS
+from ctpt.methods.settings import FOUR_PROMPTS, PHOTO
+
 SWAP_SETS = ("Caltech101", "DescribableTextures", "OxfordFlowers", "OxfordPets", "UCF101")
 
 PROMPTS = {
-    "photo": ["a photo of a"],
-    "ensemble": ["a photo of a", "a photo of the", "a picture of a", "a picture of the"],
+    "photo": list(PHOTO),
+    "ensemble": list(FOUR_PROMPTS),
     "example": ["an example of"],
     "cool": ["a photo of the cool"],
     "CoOp": ["learned by CoOp"],

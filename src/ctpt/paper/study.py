@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from ctpt.figures import save_figure
 from ctpt.files import write_json
-from ctpt.paper.measure import Measured, Needs, Row
+from ctpt.paper.measure import Measured, Record, Requirements
 from ctpt.paper.trials import Trial
 from ctpt.tables import as_csv, write_table
 
@@ -25,6 +25,7 @@ class Plan:
     lambdas: list[float]
     temperature: float = 1.0
     seed: int = 0
+    fit_on: str = ""  # the data set that gave the temperature
 
     @property
     def hard(self) -> list[Trial]:
@@ -42,8 +43,8 @@ class Plan:
 @dataclass(frozen=True)
 class Finding:
     figure: Figure
-    rows: list[Row]  # the points in the picture
-    summary: list[Row] = field(default_factory=list)  # what to print
+    rows: list[Record]  # the points in the picture
+    summary: list[Record] = field(default_factory=list)  # what to print
 
     def save(self, path_without_suffix: Path, settings: dict[str, Any]) -> None:
         save_figure(self.figure, path_without_suffix)
@@ -53,11 +54,11 @@ class Finding:
 
 
 class Study(NamedTuple):
-    needs: Callable[[Plan], Needs]
+    requirements: Callable[[Plan], Requirements]
     find: Callable[[Plan, list[Measured]], Finding]
 
 
-def column(rows: list[Row], name: str) -> np.ndarray:
+def column(rows: list[Record], name: str) -> np.ndarray:
     return np.array([row[name] for row in rows])
 
 

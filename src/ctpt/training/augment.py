@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 from PIL import Image
 from torch import Tensor
@@ -10,7 +9,7 @@ from torchvision import transforms
 
 from ctpt.checks import choose, number
 from ctpt.errors import InputError
-from ctpt.images.crops import centre_crop
+from ctpt.images.views import ViewMaker
 
 # In Dassl's order. The backbone always normalises, and the centre crop replaces a random one.
 TRANSFORMS = (
@@ -21,27 +20,29 @@ TRANSFORMS = (
 
 @dataclass(frozen=True)
 class Augment:
-    """Fields of Dassl's `INPUT`, in lower case."""
+    """Fields of Dassl's `INPUT`, in lower case, with its defaults."""
 
-    transforms: tuple[str, ...]
-    interpolation: str
-    rrcrop_scale: tuple[float, ...]
-    colorjitter_b: float
-    colorjitter_c: float
-    colorjitter_s: float
-    colorjitter_h: float
-    rgs_p: float
-    gb_p: float
-    gb_k: int
+    transforms: tuple[str, ...] = ()
+    interpolation: str = "bilinear"
+    rrcrop_scale: tuple[float, ...] = (0.08, 1.0)
+    colorjitter_b: float = 0.4
+    colorjitter_c: float = 0.4
+    colorjitter_s: float = 0.4
+    colorjitter_h: float = 0.1
+    rgs_p: float = 0.2
+    gb_p: float = 0.5
+    gb_k: int = 21
 
-    def build(self, size: int) -> Callable[[Image.Image], Tensor]:
-        """An image -> uint8 [3, size, size]. It draws from torch's global generator."""
+    def build(self, maker: ViewMaker) -> Callable[[Image.Image], Tensor]:
+        """An image -> uint8 [3, S, S]. It draws from torch's global generator."""
         chosen = {choose("transform", name, TRANSFORMS) for name in self.transforms}
         try:
-            steps = self._steps(size)
+            steps = self._steps(maker.size)
         except (TypeError, ValueError) as error:
             raise InputError(f"INPUT is not valid: {error}") from None
-        first = [] if "random_resized_crop" in chosen else [partial(centre_crop, size=size)]
+        first = (
+            [] if "random_resized_crop" in chosen else [maker.centre_view, transforms.ToPILImage()]
+        )
         used = [step for name, step in steps.items() if name in chosen]
         return transforms.Compose([*first, *used, transforms.PILToTensor()])
 

@@ -29,7 +29,7 @@ class _Order:
     epoch: int
     ends_epoch: bool
     size: int
-    share: list[tuple[int, Sample]]  # each with its place in the epoch's samples
+    share: Sequence[tuple[int, Sample]]  # each with its place in the epoch's samples
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Batches(Dataset):
         count = max(1, len(placed) // self.size)
         for index in range(count):
             whole = placed[index * self.size : (index + 1) * self.size]
-            share = whole[ranks.rank() :: ranks.count()]
+            share = ranks.share(whole)
             yield _Order(epoch, index == count - 1, len(whole), share)
 
     def __getitem__(self, order: _Order) -> Batch | ImageError:

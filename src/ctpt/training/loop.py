@@ -1,16 +1,18 @@
 """The training loop, and the loss of the methods that have labels."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ctpt import ranks
 from ctpt.methods.losses import atfd
+from ctpt.model.overflow import add_gradient, not_finite
 from ctpt.model.prompted import PromptedClip
 from ctpt.training.batches import Batch
-from ctpt.training.gradients import gradient, not_finite, set_gradient, sum_over_ranks
 
 
 class Objective:
@@ -22,16 +24,21 @@ class Objective:
         self.model = model
         self.lam = lam
 
-    def __call__(self, views: Tensor, labels: Tensor) -> Tensor:
-        """Views [B, V, 3, S, S] -> each image's loss, hit and ATFD [3, B]."""
-        features = self.model.image_features(views.flatten(0, 1))
-        classes = self.model.class_features(features)
-        logits = self.model.logits(features, classes).unflatten(0, views.shape[:2])
-        dispersion = atfd(classes).expand(len(labels))
-        loss = self.data_loss(logits, features, labels) - self.lam * dispersion
-        return torch.stack([loss, (logits[:, 0].argmax(-1) == labels).float(), dispersion])
+    def __call__(self, model: PromptedClip, views: Tensor, labels: Tensor) -> Tensor:
+        """Views [B, V, 3, S, S] -> the sums of the images' losses, hits and ATFD [3].
 
-    def data_loss(self, logits: Tensor, features: Tensor, labels: Tensor) -> Tensor:
+        `model` is the objective's own, or that in fp32.
+        """
+        features = model.image_features(views.flatten(0, 1))
+        classes = model.class_features(features)
+        logits = model.logits(features, classes).unflatten(0, views.shape[:2])
+        dispersion = atfd(classes).expand(len(labels))
+        loss = self.data_loss(model, logits, features, labels) - self.lam * dispersion
+        return torch.stack([loss, (logits[:, 0].argmax(-1) == labels).float(), dispersion]).sum(1)
+
+    def data_loss(
+        self, model: PromptedClip, logits: Tensor, features: Tensor, labels: Tensor
+    ) -> Tensor:
         """Logits [B, V, C] of the features [B * V, D] -> [B], summed over the views."""
         each = labels[:, None].expand(logits.shape[:2])
         return F.cross_entropy(logits.mT, each, reduction="none").sum(1)
@@ -61,6 +68,12 @@ class Progress(NamedTuple):
     accuracy: float
     atfd: float
 
+    def line(self, epochs: int) -> str:
+        return (
+            f"epoch [{self.epoch + 1}/{epochs}] batch [{self.steps}] loss {self.loss:.4f} "
+            f"acc {100 * self.accuracy:.2f} atfd {self.atfd:.4f} lr {self.rate:.4e}"
+        )
+
 
 def fit(
     objective: Objective,
@@ -85,22 +98,25 @@ def fit(
 def step(objective: Objective, optimiser: torch.optim.Optimizer, batch: Batch) -> Tensor:
     """One step on the mean loss of the whole batch, whatever part of it this rank holds.
 
-    Returns the batch's means of the objective's three rows.
+    Returns the batch's means of the objective's three terms.
     """
-    model, hardware = objective.model, objective.model.clip.hardware
+    model, hardware = objective.model, objective.model.backbone.hardware
     parameters, at_once = list(model.learner.parameters()), model.images_per_graph
-    sums = torch.zeros(3 + sum(p.numel() for p in parameters), device=hardware.device)
+
+    def terms(part: slice, model: PromptedClip) -> Tensor:
+        views, labels = (x[part].to(hardware.device) for x in (batch.views, batch.labels))
+        return objective(model, views, labels) / batch.size
+
     with hardware.isolated():
+        means = torch.zeros(3, device=hardware.device)
+        for parameter in parameters:
+            parameter.grad = torch.zeros_like(parameter)
         for start in range(0, len(batch.labels), at_once):
-            inputs = (x[start : start + at_once].to(hardware.device) for x in batch[-2:])
-            with torch.enable_grad():
-                terms = objective(*inputs).sum(1) / batch.size
-                loss = terms[0]
-            sums += torch.cat([terms, gradient(loss, parameters, hardware)])
-        sums = sum_over_ranks(sums)
-        set_gradient(parameters, sums[3:])
+            means += add_gradient(model, partial(terms, slice(start, start + at_once)))
+        for parameter in parameters:
+            parameter.grad = ranks.total(parameter.grad)  # type: ignore[arg-type]
         optimiser.step()
         if not all(parameter.isfinite().all() for parameter in parameters):
-            raise not_finite("The prompt", hardware)
+            raise not_finite("The prompt")
         objective.after_step()
-    return sums[:3].cpu()
+    return ranks.total(means).cpu()

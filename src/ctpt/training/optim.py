@@ -17,26 +17,26 @@ OPTIMISERS = ("sgd", "adam", "amsgrad", "adamw", "radam", "rmsprop")
 
 @dataclass(frozen=True)
 class Optim:
-    """The fields of Dassl's `OPTIM`, in lower case."""
+    """The fields of Dassl's `OPTIM`, in lower case, with its defaults."""
 
-    name: str
-    lr: float
-    weight_decay: float
-    momentum: float
-    sgd_dampning: float
-    sgd_nesterov: bool
-    rmsprop_alpha: float
-    adam_beta1: float
-    adam_beta2: float
-    max_epoch: int
-    lr_scheduler: str
-    stepsize: tuple[int, ...]
-    gamma: float
-    warmup_epoch: int
-    warmup_type: str
-    warmup_cons_lr: float
-    warmup_min_lr: float
-    warmup_recount: bool
+    name: str = "adam"
+    lr: float = 3e-4
+    weight_decay: float = 5e-4
+    momentum: float = 0.9
+    sgd_dampning: float = 0
+    sgd_nesterov: bool = False
+    rmsprop_alpha: float = 0.99
+    adam_beta1: float = 0.9
+    adam_beta2: float = 0.999
+    max_epoch: int = 10
+    lr_scheduler: str = "single_step"
+    stepsize: tuple[int, ...] = (-1,)
+    gamma: float = 0.1
+    warmup_epoch: int = -1
+    warmup_type: str = "linear"
+    warmup_cons_lr: float = 1e-5
+    warmup_min_lr: float = 1e-5
+    warmup_recount: bool = True
 
     def __post_init__(self) -> None:
         for field, choices in (
@@ -69,7 +69,8 @@ class Optim:
             raise InputError(f"OPTIM does not suit {self.name}: {error}") from None
 
     def rate(self, epoch: int) -> float:
-        """The learning rate of an epoch, counted from 0."""
+        """The learning rate of an epoch, counted from 0. It starts again every `max_epoch`."""
+        epoch %= self.max_epoch
         warmup = max(0, self.warmup_epoch)
         if epoch < warmup:
             if self.warmup_type == "constant":

@@ -4,6 +4,10 @@ from typing import Any
 
 from yacs.config import CfgNode
 
+from ctpt.experiments.options import as_node
+from ctpt.training.augment import Augment
+from ctpt.training.optim import Optim
+
 DEFAULTS = CfgNode(
     {
         "OUTPUT_DIR": "./output",
@@ -13,19 +17,10 @@ DEFAULTS = CfgNode(
         "VERBOSE": True,
         "INPUT": {
             "SIZE": (224, 224),
-            "INTERPOLATION": "bilinear",
-            "TRANSFORMS": (),
             "NO_TRANSFORM": False,
             "PIXEL_MEAN": [0.485, 0.456, 0.406],
             "PIXEL_STD": [0.229, 0.224, 0.225],
-            "RRCROP_SCALE": (0.08, 1.0),
-            "COLORJITTER_B": 0.4,
-            "COLORJITTER_C": 0.4,
-            "COLORJITTER_S": 0.4,
-            "COLORJITTER_H": 0.1,
-            "RGS_P": 0.2,
-            "GB_P": 0.5,
-            "GB_K": 21,
+            **as_node(Augment),
         },
         "DATASET": {
             "ROOT": "",
@@ -42,26 +37,7 @@ DEFAULTS = CfgNode(
             "TEST": {"SAMPLER": "SequentialSampler", "BATCH_SIZE": 32},
         },
         "MODEL": {"INIT_WEIGHTS": "", "BACKBONE": {"NAME": ""}, "HEAD": {"NAME": ""}},
-        "OPTIM": {
-            "NAME": "adam",
-            "LR": 3e-4,
-            "WEIGHT_DECAY": 5e-4,
-            "MOMENTUM": 0.9,
-            "SGD_DAMPNING": 0,
-            "SGD_NESTEROV": False,
-            "RMSPROP_ALPHA": 0.99,
-            "ADAM_BETA1": 0.9,
-            "ADAM_BETA2": 0.999,
-            "MAX_EPOCH": 10,
-            "LR_SCHEDULER": "single_step",
-            "STEPSIZE": (-1,),
-            "GAMMA": 0.1,
-            "WARMUP_EPOCH": -1,
-            "WARMUP_TYPE": "linear",
-            "WARMUP_CONS_LR": 1e-5,
-            "WARMUP_MIN_LR": 1e-5,
-            "WARMUP_RECOUNT": True,
-        },
+        "OPTIM": as_node(Optim),
         "TRAIN": {"CHECKPOINT_FREQ": 0, "PRINT_FREQ": 10},
         "TEST": {
             "EVALUATOR": "Classification",

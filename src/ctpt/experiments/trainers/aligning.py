@@ -2,54 +2,32 @@
 
 from dataclasses import asdict
 from functools import partial
-from pathlib import Path
-from typing import Any
 
-from ctpt.errors import MissingError
-from ctpt.experiments.evaluation import Predictor
-from ctpt.experiments.trainers.prompted import PromptedTrainer, from_node
-from ctpt.methods.promptalign import Align, Aligner, default_lr
-from ctpt.methods.settings import Settings
-from ctpt.methods.source_statistics import Statistics, default_path
-from ctpt.model.prompted import Maple
-
-_ARGUMENTS = ("LR", "AUGMIX", "STEPS", "VIEWS", "KEEP")
+from ctpt.experiments.evaluation import Answerer
+from ctpt.experiments.identity import Settings
+from ctpt.experiments.options import from_node, given_options
+from ctpt.experiments.trainers.prompted import PromptedTrainer
+from ctpt.methods.alignment import Align
+from ctpt.methods.promptalign import PromptAlign
 
 
 class AligningTrainer(PromptedTrainer):
     family, node = "MaPLe", "MAPLE"
-    model: Maple
 
-    def method_settings(self) -> dict[str, Any]:
+    def method_settings(self) -> Settings:
         """This is asked first, so all is read and checked before the folder is claimed."""
         trained = super().method_settings()
-        settings, align = self._tuning(), from_node(Align, self.options.ALIGN)
-        align.check(self.model.blocks)
-        source = self._statistics() if align.weight and settings.steps else None
-        self._aligner = Aligner(self.model, settings, align, source)
-        own = {k: v for k, v in asdict(settings).items() if k not in ("method", "prompt")}
-        return trained | own | {"align": asdict(align), "statistics": source and source.digest}
+        self._method = PromptAlign(
+            self.classnames,
+            self.backbone,
+            checkpoint=self.require_learned(),
+            statistics=self.options.ALIGN.STATS or None,
+            align=asdict(from_node(Align, self.options.ALIGN)),
+            dataset=self.data.name,
+            seed=self.seed,
+            **given_options(self.options),
+        )
+        return trained | self._method.describe()
 
-    def predictor(self) -> Predictor:
-        return partial(self._aligner.predict, as_stored=self.data.is_benchmark)
-
-    def _tuning(self) -> Settings:
-        given: dict[str, Any] = {"lr": default_lr(self.data.name), "augmix": False}
-        given |= {
-            key.lower(): self.options[key] for key in _ARGUMENTS if self.options[key] is not None
-        }
-        lam, dataset = self.options.LAMBDA, self.data.name
-        return Settings.resolve("ctpt", lam=lam, seed=self.seed, dataset=dataset, **given)
-
-    def _statistics(self) -> Statistics:
-        checkpoint, given = self.require_checkpoint(), self.options.ALIGN.STATS
-        path = Path(given).expanduser() if given else default_path(checkpoint)
-        if not path.is_file():
-            raise MissingError(
-                f"No source statistics at {path}. Compute them with `ctpt stats`, or give the "
-                "authors' *_means.pt as TRAINER.CTPT.ALIGN.STATS."
-            )
-        statistics = Statistics.read(path, self.model)
-        if statistics.source.get("checkpoint", checkpoint.digest) != checkpoint.digest:
-            print(f"Note: {path} was computed with other prompts than {checkpoint.path}.")
-        return statistics
+    def answerer(self) -> Answerer:
+        return Answerer(partial(self._method.stream, as_stored=self.data.is_benchmark))

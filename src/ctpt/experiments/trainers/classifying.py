@@ -1,26 +1,18 @@
 """The base of trainers that are a `Classifier` over a data set."""
 
-from dataclasses import asdict
-from functools import partial
-from typing import Any
+from collections.abc import Iterator
+from functools import cached_property, partial
 
 from ctpt.classifier import Classifier
-from ctpt.errors import InputError
-from ctpt.experiments.evaluation import Predictor
+from ctpt.errors import ImageError, InputError
+from ctpt.experiments.code_digest import code_digest
+from ctpt.experiments.evaluation import Answerer
+from ctpt.experiments.identity import Settings
+from ctpt.experiments.options import given_options
 from ctpt.experiments.trainers.base import Trainer
-from ctpt.methods.settings import Settings
+from ctpt.methods.registry import BUILT_IN, METHODS, find_method, resolve
 from ctpt.model.learned import LearnedPrompt
-from ctpt.model.weights import backbone_name
-
-_ARGUMENTS = {
-    "PROMPT": "prompt",
-    "LAMBDA": "lam",
-    "LR": "lr",
-    "AUGMIX": "augmix",
-    "STEPS": "steps",
-    "VIEWS": "views",
-    "KEEP": "keep",
-}
+from ctpt.prediction import Prediction
 
 
 class ClassifyingTrainer(Trainer):
@@ -30,40 +22,55 @@ class ClassifyingTrainer(Trainer):
 
     def build_model(self) -> None:
         if self.cfg.RESUME not in ("", self.cfg.OUTPUT_DIR):
-            raise InputError("To resume a per-image method, give its folder as --output-dir.")
-        self._checkpoint = self.options.CHECKPOINT or self.cfg.MODEL.INIT_WEIGHTS
-        self._build(self._checkpoint)
+            raise InputError("To resume this method, give its folder as --output-dir.")
+        name = self.options.METHOD or self.method
+        self._settings = resolve(name, self.data.name, self.cfg.SEED, **given_options(self.options))
+        self.load_model("")
 
     def load_model(self, directory: str, epoch: int | None = None) -> None:
-        """Start from the CoOp or CoCoOp prompt in `directory`, if one is given."""
-        if source := directory or (epoch is not None and self._checkpoint):
-            self._build(source, epoch)
-        elif epoch is not None:
+        """Start from the learned prompt in `directory`, or from the configured one."""
+        source = directory or self.options.CHECKPOINT or self.cfg.MODEL.INIT_WEIGHTS
+        if epoch is not None and not source:
             raise InputError("--load-epoch needs a --model-dir to load from.")
+        if source:
+            position = self.cfg.TRAINER.COOP.CLASS_TOKEN_POSITION
+            self.learned = LearnedPrompt.read(source, epoch, position, self.options.META_INPUT)
+            vars(self).pop("model", None)
 
-    def _build(self, checkpoint: str, epoch: int | None = None) -> None:
-        position, learned = self.cfg.TRAINER.COOP.CLASS_TOKEN_POSITION, None
-        if checkpoint:
-            learned = LearnedPrompt.read(checkpoint, epoch, position, self.options.META_INPUT)
-        given = {name: self.options[key] for key, name in _ARGUMENTS.items()}
-        given = {name: value for name, value in given.items() if value is not None}
-        settings = Settings.resolve(
-            self.options.METHOD or self.method, seed=self.cfg.SEED, dataset=self.data.name, **given
-        )
-        self.model = Classifier(
-            self.classnames,
-            self.backbone,
-            **asdict(settings),
-            checkpoint=learned,
-            precision=self.hardware.precision,
-            device=self.hardware.device,
-            cache=self.options.CACHE or False,
+    @cached_property
+    def model(self) -> Classifier:
+        settings, cache = self._settings.describe(), self.options.CACHE or False
+        if find_method(self._settings.method)[1].scope != "image":
+            cache = cache or self.folder.features_path  # so that the encoding resumes
+        if self.learned and self.options.PROMPT is None:
+            del settings["prompt"]
+        return Classifier(
+            self.classnames, self.backbone, checkpoint=self.learned, cache=cache, **settings
         )
 
-    def predictor(self) -> Predictor:
-        return partial(self.model.stream, as_stored=self.data.is_benchmark)
+    def answerer(self) -> Answerer:
+        classifier, as_stored = self.model, self.data.is_benchmark
+        if classifier.scope == "image":
+            return Answerer(partial(classifier.stream, as_stored=as_stored))
 
-    def method_settings(self) -> dict[str, Any]:
-        weights = {"backbone": backbone_name(self.backbone), "weights": self.model.weights}
-        learned = self.model.learned.describe() if self.model.learned else {}
-        return weights | asdict(self.model.settings) | learned
+        def predict(paths: list[str]) -> Iterator[Prediction | ImageError]:
+            return classifier.answer(classifier.encoder.encode_on_all_ranks(paths, as_stored))
+
+        return Answerer(predict, order_seed=self.seed)
+
+    def method_settings(self) -> Settings:
+        settings = self.model.settings.describe()
+        if own := [METHODS[name] for name in settings["method"].split("+") if name not in BUILT_IN]:
+            # The defaults are left out, as the settings hold the values that were used.
+            parts = (
+                "regulariser",
+                "readout",
+                "loss",
+                "select",
+                "tunable",
+                "tunes",
+                "scope",
+                "batch",
+            )
+            settings["code"] = code_digest([getattr(x, part) for x in own for part in parts])
+        return settings | (self.learned.describe() if self.learned else {})

@@ -1,28 +1,13 @@
 """The base of trainers whose model is CLIP with learned prompts."""
 
-from dataclasses import fields
-from typing import Any, TypeVar
+from typing import Any
 
 from ctpt.errors import InputError
+from ctpt.experiments.identity import Settings
 from ctpt.experiments.trainers.base import Trainer
-from ctpt.model.checkpoint import Checkpoint
-from ctpt.model.clip import Clip
-from ctpt.model.prompted import PromptedClip, restore
-from ctpt.model.weights import backbone_name, load_model, weights_digest
-
-T = TypeVar("T")
+from ctpt.model.learned import LearnedPrompt
 
 _OF_TRAINING = ("lam", "shots", "trained_on")
-
-
-def from_node(kind: type[T], node: Any, **given: Any) -> T:
-    """The dataclass `kind`, whose fields are keys of the config's `node` in lower case.
-
-    A key that is `None` leaves the field's default.
-    """
-    values = {field.name: node[field.name.upper()] for field in fields(kind)}  # type: ignore[arg-type]
-    values = {name: value for name, value in values.items() if value is not None}
-    return kind(**{k: tuple(v) if isinstance(v, list) else v for k, v in values.items()} | given)
 
 
 class PromptedTrainer(Trainer):
@@ -30,14 +15,11 @@ class PromptedTrainer(Trainer):
 
     family: str
     node: str
-    model: PromptedClip
     reads_prompt = False
 
     def check_cfg(self, cfg: Any) -> None:
         if self.options.METHOD:
-            raise InputError(
-                f"TRAINER.CTPT.METHOD is for per-image trainers, not for {type(self).__name__}."
-            )
+            raise InputError(f"{type(self).__name__} has no use for TRAINER.CTPT.METHOD.")
         if self.options.PROMPT is not None and not self.reads_prompt:
             raise InputError(
                 f"{type(self).__name__} has no use for TRAINER.CTPT.PROMPT. "
@@ -45,45 +27,33 @@ class PromptedTrainer(Trainer):
             )
 
     def build_model(self) -> None:
-        stock = load_model(self.backbone)
-        self.identity = {"backbone": backbone_name(self.backbone), "weights": weights_digest(stock)}
-        with self.hardware.isolated():
-            self.clip = Clip(stock, self.hardware)
-        self.seed = max(0, self.cfg.SEED)
         self.prompt_options = self.cfg.TRAINER[self.node]
         self.position: str = self.prompt_options.get("CLASS_TOKEN_POSITION", "end")
         self.words: str = self.prompt_options.CTX_INIT.replace("_", " ")
-        self.checkpoint: Checkpoint | None = None
         self.load_model(self.cfg.MODEL.INIT_WEIGHTS)
 
     def load_model(self, directory: str, epoch: int | None = None) -> None:
-        """Take the prompts from a file or a training run's folder, for this data set's classes."""
+        """Take the prompts from a file or a training run's folder."""
         if source := directory or self.options.CHECKPOINT:
-            self.checkpoint = self.restore(Checkpoint.read(source, epoch))
+            self.learned = LearnedPrompt.read(source, epoch, self.position, words=self.words)
+            self.learned.checkpoint.require(self.family)
 
-    def restore(self, checkpoint: Checkpoint) -> Checkpoint:
-        checkpoint.require(self.family)
-        checkpoint.check_backbone(self.identity["backbone"], self.identity["weights"])
-        with self.hardware.isolated():
-            self.model = restore(self.clip, self.classnames, checkpoint, self.position, self.words)
-        return checkpoint
-
-    def require_checkpoint(self) -> Checkpoint:
-        if self.checkpoint is None:
+    def require_learned(self) -> LearnedPrompt:
+        if self.learned is None:
             raise InputError(
                 f"{type(self).__name__} has no trained prompt to test. Give --model-dir: the "
                 f"folder of a {self.family}CTPT run, or a {self.family} checkpoint file."
             )
-        return self.checkpoint
+        return self.learned
 
-    def method_settings(self) -> dict[str, Any]:
-        checkpoint, layout = self.require_checkpoint(), self.model.layout
-        trained = checkpoint.extras.get("settings", {})
+    def method_settings(self) -> Settings:
+        learned = self.require_learned()
+        learned.bind(self.backbone, self.classnames)  # a misfit must not claim the output folder
+        trained = learned.checkpoint.extras.get("settings", {})
         return {
-            **self.identity,
             **{key: trained[key] for key in _OF_TRAINING if key in trained},
-            "checkpoint": checkpoint.digest,
-            "class_position": layout.position,
-            "ctx_init": layout.words,
+            "checkpoint": learned.checkpoint.digest,
+            "class_position": learned.layout.position,
+            "ctx_init": learned.layout.words,
             "seed": self.seed,
         }

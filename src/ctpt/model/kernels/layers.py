@@ -12,22 +12,21 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from ctpt.model.hardware import Hardware
-
-_TYPICAL_ROWS = 1024  # oneDNN picks a weight layout for one size of input; others reuse it
+from ctpt.model.kernels import onednn
 
 
 class Linear:
-    """`x @ weight.T + bias`, then SiLU or a residual sum. Differentiable in `x` alone."""
+    """`x @ weight.T + bias`, then an activation or a residual sum. Differentiable in `x` alone."""
 
     def __init__(
-        self, weight: Tensor, bias: Tensor | None, hardware: Hardware, silu: bool = False
+        self, weight: Tensor, bias: Tensor | None, hardware: Hardware, activation: str = ""
     ) -> None:
         self.hardware = hardware
-        self.silu = silu
+        self.activation = activation
         self.weight = hardware.place(weight).contiguous()
         self.bias = None if bias is None else hardware.place(bias)
         if hardware.onednn:
-            self.weight = torch.ops.mkldnn._reorder_linear_weight(self.weight, _TYPICAL_ROWS)
+            self.weight = onednn.pack_linear(self.weight)
 
     def __call__(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         x = x.to(self.weight.dtype)
@@ -36,19 +35,14 @@ class Linear:
         elif x.requires_grad:
             y = _PackedProduct.apply(x, self)
         elif residual is None:
-            return self.packed(x, "swish" if self.silu else "none")
+            return onednn.linear(x, self.weight, self.bias, self.activation)
         elif residual.dtype == x.dtype:
-            add = torch.ops.mkldnn._linear_pointwise.binary
-            return add(x.contiguous(), residual.contiguous(), self.weight, self.bias, "add")
+            return onednn.linear_add(x, self.weight, self.bias, residual)
         else:
-            y = self.packed(x)
+            y = onednn.linear(x, self.weight, self.bias)
         if residual is not None:
             return residual + y
-        return F.silu(y) if self.silu else y
-
-    def packed(self, x: Tensor, activation: str = "none") -> Tensor:
-        product = torch.ops.mkldnn._linear_pointwise.default
-        return product(x.contiguous(), self.weight, self.bias, activation, [], "")
+        return getattr(F, self.activation)(y) if self.activation else y
 
     @cached_property
     def transposed(self) -> "Linear":
@@ -59,7 +53,7 @@ class _PackedProduct(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, layer: Linear) -> Tensor:
         ctx.layer = layer
-        return layer.packed(x)
+        return onednn.linear(x, layer.weight, layer.bias)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
@@ -94,11 +88,5 @@ class Conv:
             return y.relu_() if self.relu else y
         geometry = (self.padding, self.stride, [1, 1], 1)
         if not self.weight.is_mkldnn:  # the best layout depends on the size of the input
-            pack = torch.ops.mkldnn._reorder_convolution_weight
-            self.weight = pack(self.weight, *geometry, list(x.shape))
-        layer = (x, self.weight, self.bias, *geometry)
-        activation: tuple[str, list, str] = ("relu" if self.relu else "none", [], "")
-        if residual is None:
-            return torch.ops.mkldnn._convolution_pointwise.default(*layer, *activation)
-        add = torch.ops.mkldnn._convolution_pointwise_.binary
-        return add(residual, *layer, "add", None, *activation)
+            self.weight = onednn.pack_conv(self.weight, geometry, x)
+        return onednn.conv(x, self.weight, self.bias, geometry, residual, self.relu)

@@ -1,5 +1,6 @@
 """CLIP's ResNet."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -24,7 +25,7 @@ class ResNet:
         )
         self.project = Linear(pool.c_proj.weight, pool.c_proj.bias, hardware)
 
-    def __call__(self, pixels: Tensor) -> Tensor:
+    def __call__(self, pixels: Tensor, _: Sequence[Tensor] = ()) -> Tensor:
         """[B, 3, S, S] -> [B, D]."""
         x = pixels.contiguous(memory_format=torch.channels_last)
         for conv in self.stem:

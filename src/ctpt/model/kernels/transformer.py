@@ -30,10 +30,10 @@ class FeedForward:
     def __init__(self, block: Any, hardware: Hardware, dtype: torch.dtype) -> None:
         up, down = block.mlp.c_fc, block.mlp.c_proj
         self.norm = Norm(block.ln_2, hardware, dtype)
-        self.up = Linear(
-            up.weight.float() * QUICK_GELU, up.bias.float() * QUICK_GELU, hardware, silu=True
-        )
-        self.down = Linear(down.weight.float() / QUICK_GELU, down.bias, hardware)
+        exact = isinstance(block.mlp.gelu, nn.GELU)
+        factor, activation = (1.0, "gelu") if exact else (QUICK_GELU, "silu")
+        self.up = Linear(up.weight.float() * factor, up.bias.float() * factor, hardware, activation)
+        self.down = Linear(down.weight.float() / factor, down.bias, hardware)
 
     def __call__(self, x: Tensor) -> Tensor:
         return self.down(self.up(self.norm(x)), residual=x)

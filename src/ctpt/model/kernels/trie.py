@@ -15,6 +15,7 @@ from torch import Tensor
 
 from ctpt.model.hardware import Hardware
 from ctpt.model.kernels.transformer import attention
+from ctpt.model.switches import no_cudnn_attention
 
 BLOCK = 32
 
@@ -47,7 +48,8 @@ class Trie:
         # Unlike indexing, an embedding sums its gradient in fp32 and in a fixed order on CUDA.
         k, v = F.embedding(keys, kv).chunk(2, dim=-1)  # [B * blocks, K, W]
         mask = self._mask.expand(batch, *self._mask.shape).flatten(0, 1)
-        mixed = attention(q.unflatten(0, (len(keys), -1)), k, v, heads, mask)
+        with no_cudnn_attention:
+            mixed = attention(q.unflatten(0, (len(keys), -1)), k, v, heads, mask)
         return mixed.reshape(batch, nodes, width)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ctpt.figures import COLOURS, literal, panels
-from ctpt.paper.measure import Measured, Needs, Row
+from ctpt.paper.measure import Measured, Record, Requirements
 from ctpt.paper.plots.hard_prompts import near_best
 from ctpt.paper.study import LABELS, Finding, Plan, Study, column
 from ctpt.paper.trials import Trial
@@ -48,13 +48,13 @@ def _embed(plan: Plan, sets: list[Measured], chosen: list[dict[str, Trial]]) -> 
     return Finding(figure, everything)
 
 
-def _points(measured: Measured, trials: dict[str, Trial], seed: int) -> list[Row]:
-    from sklearn.manifold import TSNE  # type: ignore[import-untyped, unused-ignore]
+def _points(measured: Measured, trials: dict[str, Trial], seed: int) -> list[Record]:
+    from sklearn.manifold import TSNE
 
     features = np.vstack([np.asarray(measured.outcomes[t].features) for t in trials.values()])
     perplexity = min(30.0, (len(features) - 1) / 3)
     points = TSNE(perplexity=perplexity, random_state=seed % 2**32).fit_transform(features).tolist()
-    classes, title = measured.subject.split.classes, measured.subject.title
+    classes, title = measured.dataset.split.classes, measured.dataset.title
     names = [(prompt, label) for prompt in trials for label in range(len(classes))]
     return [
         {
@@ -69,7 +69,7 @@ def _points(measured: Measured, trials: dict[str, Trial], seed: int) -> list[Row
     ]
 
 
-def _draw(*pair: Axes, rows: list[Row]) -> None:
+def _draw(*pair: Axes, rows: list[Record]) -> None:
     by_prompt, by_class = pair
     x, y, prompts = (column(rows, name) for name in ("x", "y", "prompt"))
     names, size = list(dict.fromkeys(prompts)), float(np.clip(6000 / len(rows), 3, 30))
@@ -85,5 +85,5 @@ def _draw(*pair: Axes, rows: list[Row]) -> None:
         axes.set_title(literal(f"{rows[0]['dataset']}, coloured by {what}"), fontsize=10)
 
 
-TSNE_HARD = Study(lambda plan: Needs(plan.hard, features=plan.hard), hard_prompts)
-TSNE_TUNED = Study(lambda plan: Needs(features=_tuned(plan)), tuned_prompts)
+TSNE_HARD = Study(lambda plan: Requirements(plan.hard, features=plan.hard), hard_prompts)
+TSNE_TUNED = Study(lambda plan: Requirements(features=_tuned(plan)), tuned_prompts)

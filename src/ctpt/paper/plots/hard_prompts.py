@@ -4,14 +4,14 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ctpt.figures import COLOURS, literal, panels
-from ctpt.paper.measure import Measured, Needs, Row
+from ctpt.paper.measure import Measured, Record, Requirements
 from ctpt.paper.study import Finding, Plan, Study, coefficient, column, correlation, mean_known
 
 MARGIN = 3.0  # points of accuracy
 _FEWEST_IN_BIN = 4
 
 
-def near_best(rows: list[Row]) -> list[Row]:
+def near_best(rows: list[Record]) -> list[Record]:
     """The prompts within `MARGIN` of the best accuracy."""
     least = column(rows, "accuracy").max() - MARGIN - 1e-9
     return [row for row in rows if row["accuracy"] >= least]
@@ -48,8 +48,8 @@ def _draw_bins(axes: Axes, accuracy: np.ndarray, ece: np.ndarray) -> None:
 
 def atfd_against_ece(plan: Plan, sets: list[Measured]) -> Finding:
     figure, all_axes = panels(len(sets), size=(4, 3.3))
-    everything: list[Row] = []
-    summary: list[Row] = []
+    everything: list[Record] = []
+    summary: list[Record] = []
     for axes, measured in zip(all_axes, sets, strict=True):
         rows = [measured.row(trial) for trial in plan.hard]
         kept = near_best(rows)
@@ -64,12 +64,12 @@ def atfd_against_ece(plan: Plan, sets: list[Measured]) -> Finding:
         caption = f"r = {coefficient(r)} over {len(kept)} of {len(rows)} prompts"
         axes.set_title(f"{literal(measured.heading)}\n{caption}", fontsize=10)
         everything += [{**row, "near_best": row in kept} for row in rows]
-        summary.append({"dataset": measured.subject.title, "prompts": len(kept), "pearson_r": r})
+        summary.append({"dataset": measured.dataset.title, "prompts": len(kept), "pearson_r": r})
     if len(sets) > 1:
         mean = mean_known([row["pearson_r"] for row in summary])
         summary.append({"dataset": "Average", "prompts": None, "pearson_r": mean})
     return Finding(figure, everything, summary)
 
 
-PROMPTS = Study(lambda plan: Needs(plan.hard), accuracy_against_ece)
-ATFD = Study(lambda plan: Needs(plan.hard), atfd_against_ece)
+PROMPTS = Study(lambda plan: Requirements(plan.hard), accuracy_against_ece)
+ATFD = Study(lambda plan: Requirements(plan.hard), atfd_against_ece)

@@ -7,7 +7,7 @@ from ctpt.calibration.scores import Scores
 from ctpt.calibration.temperature import fit_temperature, rescale
 from ctpt.errors import InputError
 from ctpt.figures import COLOURS, literal, panels
-from ctpt.paper.measure import Measured, Needs, Row
+from ctpt.paper.measure import Measured, Record, Requirements
 from ctpt.paper.study import LABELS, Finding, Plan, Study, column
 from ctpt.paper.trials import Trial
 
@@ -22,23 +22,23 @@ def _tpt(plan: Plan) -> Trial:
     return Trial("tpt", plan.prompt)
 
 
-def fitting_needs(plan: Plan) -> Needs:
-    return Needs(log_probs=[_tpt(plan)])
+def fitting_requirements(plan: Plan) -> Requirements:
+    return Requirements(log_probs=[_tpt(plan)])
 
 
 def fitted_temperature(plan: Plan, measured: Measured) -> float:
     try:
         return fit_temperature(np.vstack(measured.outcomes[_tpt(plan)].log_probs), measured.labels)
     except InputError as error:
-        raise InputError(f"{measured.subject.title}: {error}") from None
+        raise InputError(f"{measured.dataset.title}: {error}") from None
 
 
-def _errors(plan: Plan, measured: Measured) -> Row:
-    scaled = Scores()
+def _errors(plan: Plan, measured: Measured) -> Record:
+    scaled, title = Scores(), measured.dataset.title
     for part in measured.outcomes[_tpt(plan)].log_probs:
         scaled.add(rescale(part, plan.temperature), measured.labels[len(scaled) :][: len(part)])
     return {
-        "dataset": measured.subject.title,
+        "dataset": f"{title} (fitted on)" if title == plan.fit_on else title,
         "TPT": measured.row(_tpt(plan))["ece"],
         f"TPT at temperature {plan.temperature:.2f}": scaled.summary()["ece"],
         "C-TPT": measured.row(Trial("ctpt", plan.prompt))["ece"],
@@ -64,5 +64,7 @@ def against_temperature(plan: Plan, sets: list[Measured]) -> Finding:
     return Finding(figure, rows, rows)
 
 
-RELIABILITY = Study(lambda plan: Needs(plan.methods), reliability)
-TEMPERATURE = Study(lambda plan: Needs(plan.methods[1:]) + fitting_needs(plan), against_temperature)
+RELIABILITY = Study(lambda plan: Requirements(plan.methods), reliability)
+TEMPERATURE = Study(
+    lambda plan: Requirements(plan.methods[1:]) + fitting_requirements(plan), against_temperature
+)

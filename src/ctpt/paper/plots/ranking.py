@@ -3,18 +3,18 @@
 import numpy as np
 
 from ctpt.figures import COLOURS, literal, panels
-from ctpt.paper.measure import Row
+from ctpt.paper.measure import Record
 from ctpt.paper.study import Finding, coefficient, correlation, mean_known
 
 
 def rank_correlation(prompts: list[str], atfd: dict[str, list[float]]) -> Finding:
     """Each data set's ranking of the prompts against the first's. Rank 1 is the most dispersed."""
-    from scipy.stats import rankdata  # type: ignore[import-untyped, unused-ignore]
+    from scipy.stats import rankdata
 
     ranks = {title: rankdata(-np.array(values)) for title, values in atfd.items()}
     first, *others = ranks
     figure, all_axes = panels(len(others), 5 if len(others) > 8 else 4, (2.7, 2.7))
-    summary: list[Row] = []
+    summary: list[Record] = []
     for axes, title in zip(all_axes, others, strict=True):
         rho = correlation(ranks[first], ranks[title])
         axes.axline((1, 1), slope=1, color="grey", linestyle="--", linewidth=1)

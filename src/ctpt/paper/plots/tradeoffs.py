@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ctpt.figures import COLOURS, literal, panels
-from ctpt.paper.measure import Measured, Needs, Row
+from ctpt.paper.measure import Measured, Record, Requirements
 from ctpt.paper.study import LABELS, Finding, Plan, Study, column
 from ctpt.paper.trials import Trial
 
@@ -55,11 +55,11 @@ def pareto(plan: Plan, sets: list[Measured]) -> Finding:
         axes.set_title(literal(f"{measured.heading}\n{captions[what]}"), fontsize=10)
         everything += rows
         counts = {LABELS[m]: int(front[column(rows, "method") == m].sum()) for m in LABELS}
-        summary.append({"dataset": measured.subject.title, "front over": what, **counts})
+        summary.append({"dataset": measured.dataset.title, "front over": what, **counts})
     return Finding(figure, everything, summary)
 
 
-def _draw_front(axes: Axes, rows: list[Row], name_weights: bool) -> None:
+def _draw_front(axes: Axes, rows: list[Record], name_weights: bool) -> None:
     for (method, label), colour, marker in zip(LABELS.items(), COLOURS, "os^", strict=False):
         own = [row for row in rows if row["method"] == method]
         axes.scatter(
@@ -77,5 +77,5 @@ def _draw_front(axes: Axes, rows: list[Row], name_weights: bool) -> None:
     axes.legend(fontsize=7)
 
 
-LAMBDA = Study(lambda plan: Needs([plan.methods[0], *plan.weights]), lambda_sweep)
-PARETO = Study(lambda plan: LAMBDA.needs(plan) + Needs(_starts(plan)), pareto)
+LAMBDA = Study(lambda plan: Requirements([plan.methods[0], *plan.weights]), lambda_sweep)
+PARETO = Study(lambda plan: LAMBDA.requirements(plan) + Requirements(_starts(plan)), pareto)

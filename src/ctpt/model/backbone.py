@@ -1,0 +1,83 @@
+"""A CLIP-like model on one device, at one precision."""
+
+import copy
+from collections.abc import Sequence
+from functools import cached_property
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ctpt.model.fingerprint import samples
+from ctpt.model.hardware import Hardware
+from ctpt.model.loss_scale import LossScale
+from ctpt.model.pretrained import Pretrained
+
+
+class Backbone:
+    """Preprocessing, tokens and both encoders. `ctpt.load_backbone` makes one.
+
+    It reads no file and no module of the caller's once it is built.
+    """
+
+    def __init__(self, model: Pretrained, hardware: Hardware) -> None:
+        self.hardware = hardware
+        self.name, self.fingerprint = model.name, model.fingerprint
+        self.tokenizer, self.preprocessing = model.tokenizer, model.preprocessing
+        self.dimension = model.dimension
+        self.logit_scale: float = model.module.logit_scale.float().exp().item()
+        self.weight_samples = samples(model.module.state_dict())
+        with hardware.isolated():
+            self.text, self.visual = model.towers(hardware)
+        self.views_per_pass = hardware.views_per_pass(model.preprocessing.size)
+        self.image_prompts: Sequence[Tensor] = ()
+        self._mean, self._std = (
+            torch.tensor(values, device=hardware.device).view(3, 1, 1) * 255
+            for values in (model.preprocessing.mean, model.preprocessing.std)
+        )
+        self._model = None if hardware.precision == "fp32" else model
+        self._unprompted: Backbone | None = None
+
+    @property
+    def in_fp32(self) -> "Backbone":
+        """The same model, for work that overflows at this precision."""
+        return self if self._model is None else self._in_fp32
+
+    @cached_property
+    def _in_fp32(self) -> "Backbone":
+        assert self._model is not None
+        if self._unprompted is None:
+            return Backbone(self._model, Hardware(self.hardware.device, "fp32"))
+        return self._unprompted.in_fp32.with_image_prompts(self.image_prompts, self.fingerprint)
+
+    def with_image_prompts(self, prompts: Sequence[Tensor], fingerprint: str) -> "Backbone":
+        """The same weights, with MaPLe's tokens [M, W] in the first blocks of the image encoder."""
+        prompted = copy.copy(self)
+        vars(prompted).pop("_in_fp32", None)
+        prompted.image_prompts, prompted.fingerprint = prompts, fingerprint
+        prompted._unprompted = self
+        return prompted
+
+    def image_features(self, views: Tensor, unit: bool = True) -> Tensor:
+        """Pixels from 0 to 255 [N, 3, S, S] -> features [N, D], in fp32."""
+        chunks = map(self.normalise, views.split(self.views_per_pass))
+        features = torch.cat([self.visual(chunk, self.image_prompts) for chunk in chunks]).float()
+        return F.normalize(features, dim=-1) if unit else features
+
+    def prompted_features(
+        self, views: Tensor, prompts: Sequence[Tensor], blocks: int = 0
+    ) -> tuple[Tensor, list[Tensor]]:
+        """Unit features [N, D] and the inputs [N, T, W] of the first `blocks` blocks, in fp32.
+
+        Both are differentiable in `prompts`.
+        """
+        scale, inputs = LossScale(), list[Tensor]()
+        prompts = [scale.input(prompt[None])[0] for prompt in prompts]
+        features = self.visual(self.normalise(views), prompts, inputs if blocks else None)
+        results = [F.normalize(features.float(), dim=-1), *(x.float() for x in inputs[:blocks])]
+        features, *inputs = (x[0] for x in scale.outputs(*(x[None] for x in results)))
+        return features, inputs
+
+    def normalise(self, views: Tensor) -> Tensor:
+        """Pixels from 0 to 255 -> the image encoder's input."""
+        return ((views - self._mean) / self._std).to(self.hardware.dtype)

@@ -1,0 +1,84 @@
+"""oneDNN's fused layers. Torch keeps these calls private, so `works` tries each of them once."""
+
+from functools import cache
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+_TYPICAL_ROWS = 1024  # oneDNN picks a weight layout for one size of input; others reuse it
+
+Geometry = tuple[list[int], list[int], list[int], int]  # padding, stride, dilation and groups
+
+
+def pack_linear(weight: Tensor) -> Tensor:
+    return torch.ops.mkldnn._reorder_linear_weight(weight, _TYPICAL_ROWS)
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None, activation: str = "") -> Tensor:
+    """Then `silu`, `gelu` or nothing."""
+    name, form = {"": ("none", ""), "silu": ("swish", ""), "gelu": ("gelu", "none")}[activation]
+    return torch.ops.mkldnn._linear_pointwise.default(x.contiguous(), weight, bias, name, [], form)
+
+
+def linear_add(x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor) -> Tensor:
+    add = torch.ops.mkldnn._linear_pointwise.binary
+    return add(x.contiguous(), residual.contiguous(), weight, bias, "add")
+
+
+def pack_conv(weight: Tensor, geometry: Geometry, x: Tensor) -> Tensor:
+    return torch.ops.mkldnn._reorder_convolution_weight(weight, *geometry, list(x.shape))
+
+
+def conv(
+    x: Tensor, weight: Tensor, bias: Tensor, geometry: Geometry, residual: Tensor | None, relu: bool
+) -> Tensor:
+    """`residual`, if given, is overwritten."""
+    layer = (x, weight, bias, *geometry)
+    activation: Any = ("relu" if relu else "none", [], "")
+    if residual is None:
+        return torch.ops.mkldnn._convolution_pointwise.default(*layer, *activation)
+    add = torch.ops.mkldnn._convolution_pointwise_.binary
+    return add(residual, *layer, "add", None, *activation)
+
+
+@cache
+def works(dtype: torch.dtype) -> bool:
+    """Whether this torch has these calls, and they give what its plain ones do."""
+    try:
+        if dtype == torch.bfloat16 and not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+            return False
+        with torch.no_grad(), torch.autocast("cpu", enabled=False):
+            pairs = [*_linear_trials(dtype), *_conv_trials(dtype)]
+        tolerance = 1e-4 if dtype == torch.float32 else 0.1
+        return all(ours.allclose(plain, tolerance, tolerance) for ours, plain in pairs)
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+
+
+def _linear_trials(dtype: torch.dtype) -> list[tuple[Tensor, Tensor]]:
+    x, weight, bias = (_wave(dtype, *shape) for shape in [(3, 8), (8, 8), (8,)])
+    packed, plain = pack_linear(weight), F.linear(x, weight, bias)
+    return [
+        (packed.to_dense(), weight),
+        (linear(x, packed, bias), plain),
+        (linear(x, packed, bias, "silu"), F.silu(plain)),
+        (linear(x, packed, bias, "gelu"), F.gelu(plain)),
+        (linear_add(x, packed, bias, x), plain + x),
+    ]
+
+
+def _conv_trials(dtype: torch.dtype) -> list[tuple[Tensor, Tensor]]:
+    x, weight, bias = (_wave(dtype, *shape) for shape in [(1, 4, 5, 5), (4, 4, 3, 3), (4,)])
+    x, weight = (t.contiguous(memory_format=torch.channels_last) for t in (x, weight))
+    geometry = ([1, 1], [1, 1], [1, 1], 1)
+    packed, plain = pack_conv(weight, geometry, x), F.conv2d(x, weight, bias, padding=1)
+    return [
+        (conv(x, packed, bias, geometry, None, relu=False), plain),
+        (conv(x, packed, bias, geometry, x.clone(), relu=True), (plain + x).relu()),
+    ]
+
+
+def _wave(dtype: torch.dtype, *shape: int) -> Tensor:
+    return torch.arange(torch.Size(shape).numel(), device="cpu").sin().view(shape).to(dtype)

@@ -1,0 +1,90 @@
+"""Real weights in fp16, under an imitation of CUDA's arithmetic, against fp32."""
+
+from functools import cache
+
+import pytest
+import torch
+from ctpt.datasets import DEMO
+from open_clip import IMAGENET_CLASSNAMES
+
+from ctpt import Classifier, PromptAlign, load_backbone
+from ctpt.images.decode import decode
+from ctpt.images.views import ViewMaker, render
+from ctpt.methods.registry import METHODS
+from ctpt.model.backbone import Backbone
+from ctpt.model.learned import LearnedPrompt
+from ctpt.model.maple import Maple, maple_layout
+from ctpt.model.prompted import coop, seeded
+from ctpt.model.prompts import Layout
+from ctpt.training.batches import Batch
+from ctpt.training.loop import Objective, step
+from ctpt.training.swap_objective import Swap, SwapObjective
+from cuda_imitation import imitate_cuda
+
+pytestmark = [pytest.mark.weights, pytest.mark.slow]
+
+CAT = DEMO / "cat" / "chelsea.jpg"
+LISTS = {2: ["cat", "dog"], 196: IMAGENET_CLASSNAMES[200:396], 1000: IMAGENET_CLASSNAMES}
+TOLERANCE = 0.05  # RMS over the log-probabilities; a gradient that underflows gives 0.14 or more
+
+
+@pytest.fixture(autouse=True)
+def _as_on_cuda(monkeypatch):
+    imitate_cuda(monkeypatch)
+    monkeypatch.setattr(Backbone, "_in_fp32", None)  # a retry would hide an overflow
+
+
+@pytest.fixture(scope="module")
+def backbones():
+    return cache(lambda name: [load_backbone(name, precision=p) for p in ("fp32", "fp16")])
+
+
+@pytest.fixture(scope="module")
+def features(backbones):
+    return Classifier(LISTS[2], backbones("RN50")[0]).encode(CAT)
+
+
+def rms(a, b):
+    return (a - b).square().mean().sqrt().item()
+
+
+def pixels(count):
+    return render([ViewMaker(224, count, False, 0).plan(decode(CAT))], torch.device("cpu"), 8)[0]
+
+
+@pytest.mark.parametrize("count", LISTS)
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method(backbones, features, method, count):
+    classifiers = [Classifier(LISTS[count], backbone, method) for backbone in backbones("RN50")]
+    given = features if classifiers[0].scope == "image" else features.transpose(0, 1)
+    assert rms(*(classifier.log_probs(given) for classifier in classifiers)) < TOLERANCE
+
+
+def new_model(family, backbone, classes):
+    with seeded(backbone):
+        if family == "MaPLe":
+            return Maple(backbone, classes, maple_layout(2, "a photo of a"), 3)
+        return coop(backbone, classes, Layout(4, words="a photo of a"), family == "CoCoOp")
+
+
+@pytest.mark.parametrize("count", LISTS)
+@pytest.mark.parametrize("family", ["CoOp", "CoCoOp", "MaPLe", "SwapPrompt"])
+def test_every_trainers_gradient(backbones, family, count):
+    gradients, views = [], 2 if family == "SwapPrompt" else 1
+    for backbone in backbones("ViT-B/16" if family == "MaPLe" else "RN50"):
+        model = new_model(family, backbone, LISTS[count])
+        objective = SwapObjective(model, 1, Swap(), 1) if views == 2 else Objective(model, 1)
+        batch = Batch(0, False, 1, pixels(views)[None], torch.tensor([1]))
+        step(objective, torch.optim.SGD(model.learner.parameters(), 0), batch)
+        gradients.append(torch.cat([p.grad.flatten() for p in model.learner.parameters()]))
+    assert (gradients[1] - gradients[0]).norm() < TOLERANCE * gradients[0].norm()
+
+
+@pytest.mark.parametrize("count", LISTS)
+def test_promptalign(backbones, count):
+    full, half = backbones("ViT-B/16")
+    learned = LearnedPrompt.of(new_model("MaPLe", full, LISTS[count]))
+    source = [DEMO / "rocket" / "rocket.jpg", DEMO / "grass" / "grass.jpg"]
+    options = {"checkpoint": learned, "statistics": source, "views": 4, "keep": 0.5}
+    methods = (PromptAlign(LISTS[count], backbone, **options) for backbone in (full, half))
+    assert rms(*(method.predict(CAT)[0].log_probs for method in methods)) < TOLERANCE
