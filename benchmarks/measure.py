@@ -39,7 +39,7 @@ def literal(backbone, classes, paths):
         paths,
         batch_size=None,
         collate_fn=partial(_literal_views, model.visual.input_resolution),
-        num_workers=16 * on_gpu,
+        num_workers=16 if on_gpu else 0,
         pin_memory=on_gpu,
         persistent_workers=on_gpu,
     )

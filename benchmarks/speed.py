@@ -63,12 +63,12 @@ def compare(scratch, name, backbone, classes, paths, rate):
     fast = in_new_process(measure.ours, backbone, classes, paths, scratch / f"{next(_runs)}")
     work = in_new_process(measure.operations, backbone, classes, paths[0])
     start_up, each = through_train_py(scratch, classes, paths, "--backbone", backbone)
-    case, mark = {"backbone": name, "classes": len(classes)}, "~" * slow["scaled"]
+    case, mark = {"backbone": name, "classes": len(classes)}, "~" if slow["scaled"] else ""
     ratios = {"Classifier": fast["time"], "train.py": each, "cached": fast["cached"]}
     speed = {key: f"{time:.3g} s, {slow['time'] / time:.1f}x" for key, time in ratios.items()}
     memory = {
         "peak GB": f"{fast['memory']:.1f}",
-        "literal's": f"{'>' * len(mark)}{slow['memory']:.1f}",
+        "literal's": f"{'>' if mark else ''}{slow['memory']:.1f}",
     }
     stages = {key: f"{time:.3g} s" for key, time in fast["stages"].items()}
     share = {"matrix rate": f"{work / fast['time'] / rate:.0%}", "start-up": f"{start_up:.1f} s"}

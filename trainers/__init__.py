@@ -10,14 +10,17 @@ from .promptalign_ctpt import PromptAlignCTPT
 from .successors import ATPT, MTA, OTPT, RTPT, TPS, ZERO, CoTS, ECoTS, SaLS, Static
 from .swapprompt import SwapPrompt
 from .tpt import TPT
+from .transductive import OGA, TDA, Joint, StatA, TransCLIP
 from .zeroshot import ZeroShot
 
 __all__ = [
     "ATPT",
     "CTPT",
     "MTA",
+    "OGA",
     "OTPT",
     "RTPT",
+    "TDA",
     "TPS",
     "TPT",
     "ZERO",
@@ -25,10 +28,13 @@ __all__ = [
     "CoOpCTPT",
     "CoTS",
     "ECoTS",
+    "Joint",
     "MaPLeCTPT",
     "PromptAlignCTPT",
     "SaLS",
+    "StatA",
     "Static",
     "SwapPrompt",
+    "TransCLIP",
     "ZeroShot",
 ]

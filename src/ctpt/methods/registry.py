@@ -6,7 +6,22 @@ from typing import Any
 from ctpt.benchmarks import SHIFTS
 from ctpt.checks import choose, integer, like, spelling
 from ctpt.errors import InputError
-from ctpt.methods import atpt, cots, ctpt, mta, otpt, rtpt, sals, tps, zero
+from ctpt.methods import (
+    atpt,
+    cots,
+    ctpt,
+    joint,
+    mta,
+    oga,
+    otpt,
+    rtpt,
+    sals,
+    stata,
+    tda,
+    tps,
+    transclip,
+    zero,
+)
 from ctpt.methods.method import Method
 from ctpt.methods.settings import OPTIONS, Settings
 
@@ -26,6 +41,11 @@ METHODS = {
     "rtpt": rtpt.RTPT,
     "tps": tps.TPS,
     "mta": mta.MTA,
+    "tda": tda.TDA,
+    "oga": oga.OGA,
+    "transclip": transclip.TRANSCLIP,
+    "stata": stata.STATA,
+    "joint": joint.JOINT,
 }
 BUILT_IN = frozenset(METHODS)
 
