@@ -5,10 +5,9 @@ import zipfile
 import zlib
 from pathlib import Path, PureWindowsPath
 
-from tqdm import tqdm
-
 from ctpt.errors import InputError
 from ctpt.images.listing import has_image_extension, is_visible
+from ctpt.progress import progress
 
 from .transfer import require_space
 
@@ -21,7 +20,7 @@ def unpack(archive: Path, folder: Path) -> None:
                 _refuse_escape(entry)
             wanted = [entry for entry in content.infolist() if _is_wanted(entry)]
             require_space(folder, sum(entry.file_size for entry in wanted), "Unpacking")
-            for entry in tqdm(wanted, "Unpacking", unit="file", leave=False):
+            for entry in progress(wanted, "Unpacking", unit="file"):
                 content.extract(entry, folder)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         archive.unlink()

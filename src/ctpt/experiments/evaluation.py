@@ -2,11 +2,9 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from random import Random
 from typing import Any, NamedTuple
-
-from tqdm import tqdm
 
 from ctpt import ranks
 from ctpt.calibration.metrics import ece
@@ -17,6 +15,7 @@ from ctpt.experiments.folder import RunFolder, sole_writer
 from ctpt.experiments.identity import Settings, image_hash
 from ctpt.experiments.journal import Journal
 from ctpt.prediction import Prediction
+from ctpt.progress import progress
 from ctpt.split import Split
 
 
@@ -125,7 +124,7 @@ def _record(
     strict: bool,
 ) -> list[str]:
     failures = []
-    with journal.appending() as out, _Progress(journal, len(indices)) as progress:
+    with journal.appending() as out, closing(_Progress(journal, len(indices))) as shown:
         for index, answer in zip(indices, answers, strict=True):
             if isinstance(answer, ImageError):
                 if strict:
@@ -136,8 +135,8 @@ def _record(
                 record = {"index": index, "path": path, "label": label, "prediction": answer.index}
                 record |= {"confidence": answer.confidence, "atfd": answer.atfd}
                 out.append(record | {"image_hash": image_hash(path)}, answer.log_probs.numpy())
-                progress.note(record)
-            progress.update()
+                shown.note(record)
+            shown.bar.update()
     return failures
 
 
@@ -156,7 +155,7 @@ def _close(
     return finished
 
 
-class _Progress(tqdm):
+class _Progress:
     """A bar with this rank's running accuracy and ECE."""
 
     def __init__(self, journal: Journal, remaining: int) -> None:
@@ -166,9 +165,10 @@ class _Progress(tqdm):
         for record in journal.records():
             self._count(record)
         done = len(self._correct)
-        super().__init__(
-            initial=done, total=done + remaining, unit="image", disable=ranks.rank() > 0
-        )
+        self.bar = progress(initial=done, total=done + remaining, leave=True)
+
+    def close(self) -> None:
+        self.bar.close()
 
     def _count(self, record: dict[str, Any]) -> None:
         self._confidence.append(record["confidence"])
@@ -176,8 +176,8 @@ class _Progress(tqdm):
 
     def note(self, record: dict[str, Any]) -> None:
         self._count(record)
-        if (start := time.monotonic()) >= self._due or self.n + 1 == self.total:
+        if (start := time.monotonic()) >= self._due or self.bar.n + 1 == self.bar.total:
             accuracy = sum(self._correct) / len(self._correct)
             error = ece(self._confidence, self._correct)
-            self.set_postfix_str(f"accuracy {accuracy:.1%}, ECE {error:.1%}", refresh=False)
+            self.bar.set_postfix_str(f"accuracy {accuracy:.1%}, ECE {error:.1%}", refresh=False)
             self._due = start + 200 * (time.monotonic() - start)  # at most 0.5% of the run's time

@@ -4,11 +4,10 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
 from ctpt import ranks
 from ctpt.errors import InputError, report_unreadable
 from ctpt.methods.source_statistics import Statistics, default_path
+from ctpt.progress import progress
 
 
 def compute_statistics(trainer: Any, output: Path | None = None) -> None:
@@ -19,9 +18,9 @@ def compute_statistics(trainer: Any, output: Path | None = None) -> None:
     paths = [sample.path for sample in trainer.readable(trainer.test_split).samples]
     source = {"dataset": data.title, "split": trainer.cfg.TEST.SPLIT}
     source["checkpoint"] = learned.checkpoint.digest
-    progress = tqdm(ranks.share(paths), unit="image", disable=ranks.rank() > 0)
+    share = progress(ranks.share(paths), leave=True)
     model = learned.bind(trainer.backbone, trainer.classnames)
-    statistics = Statistics.compute(model, progress, data.is_benchmark, source)
+    statistics = Statistics.compute(model, share, data.is_benchmark, source)
     ranks.on_first(lambda: statistics.write(path))
     if ranks.rank() == 0:
         print(f"Wrote the statistics of {statistics.source['images']:,} images to {path}")

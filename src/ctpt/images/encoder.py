@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 from ctpt import ranks
 from ctpt.errors import ImageError
@@ -18,6 +17,7 @@ from ctpt.images.loader import load_batches
 from ctpt.images.views import ViewMaker, ViewPlan, render
 from ctpt.model.backbone import Backbone
 from ctpt.model.overflow import redo_overflows
+from ctpt.progress import progress
 from ctpt.split import Split
 
 _CROPS_AT_ONCE = 511  # of one image; at 224 pixels they take 0.3 GB
@@ -63,7 +63,7 @@ class Encoder:
         """As `batches`, in one list on the CPU. The ranks share the work, and each gets all."""
         share = ranks.share(images)
         found = chain.from_iterable(self.batches(share, as_stored))
-        bar = tqdm(found, "Encoding", len(share), False, unit="image", disable=ranks.rank() > 0)
+        bar = progress(found, "Encoding", total=len(share))
         parts = ranks.gather(
             [x if isinstance(x, ImageError) else x.to("cpu", copy=True) for x in bar]
         )

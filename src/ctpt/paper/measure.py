@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from ctpt.calibration.scores import Scores
 from ctpt.errors import ImageError
@@ -17,6 +16,7 @@ from ctpt.methods.registry import resolve
 from ctpt.model.backbone import Backbone
 from ctpt.paper.trials import Trial, feature_chunks
 from ctpt.prediction import class_list
+from ctpt.progress import progress
 from ctpt.split import Split
 
 Record = dict[str, Any]
@@ -111,7 +111,7 @@ def measure(
     labels, done = measured.labels, 0
     paths = [path for path, _ in dataset.split.samples]
     for features in feature_chunks(encoder, paths if scored else paths[:1], dataset.as_stored):
-        for trial in tqdm(scored, dataset.title, leave=False, unit="trial"):
+        for trial in progress(scored, dataset.title, unit="trial"):
             outcome = measured.outcomes[trial]
             log_probs, spreads = trial.predictor(backbone, classes, dataset.name).answer(
                 features, {}
@@ -129,6 +129,6 @@ def measure(
 
 def dispersions(classes: list[str], prompts: list[str], backbone: Backbone) -> list[float]:
     """The ATFD of each prompt, which takes neither images nor labels."""
-    trials = (Trial("zeroshot", prompt) for prompt in tqdm(prompts, leave=False, unit="prompt"))
+    trials = (Trial("zeroshot", prompt) for prompt in progress(prompts, unit="prompt"))
     names = class_list(classes)
     return [float(atfd(trial.predictor(backbone, names).class_features())) for trial in trials]

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 from ctpt.images.encoder import Encoder, raising
 from ctpt.methods.predictor import Predictor, written_prompts
 from ctpt.methods.registry import resolve
 from ctpt.methods.settings import Settings
 from ctpt.model.backbone import Backbone
+from ctpt.progress import progress
 
 _VALUES_AT_ONCE = 1 << 26  # of view features in memory: 256 MB
 
@@ -37,7 +37,7 @@ def feature_chunks(encoder: Encoder, paths: Sequence[str], as_stored: bool) -> I
     size = max(1, _VALUES_AT_ONCE // (encoder.maker.views * encoder.backbone.dimension))
     for start in range(0, len(paths), size):
         features = []
-        with tqdm(None, "Encoding", len(paths), False, initial=start, unit="image") as bar:
+        with progress(None, "Encoding", total=len(paths), initial=start) as bar:
             for batch in encoder.batches(paths[start : start + size], as_stored):
                 features.append(torch.stack(raising(batch)).cpu())
                 bar.update(len(batch))
