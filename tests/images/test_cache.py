@@ -97,3 +97,21 @@ def test_show_and_clear_touch_only_the_cache(cli, weights):
     assert "Holding the features of 3 images" in shown
     assert "Removed the features of 3 images" in cli("cache", "clear").out
     assert [path.name for path in Path("default-cache").iterdir()] == ["mine.txt"]
+
+
+@pytest.mark.parametrize("fewer", [{"views": 3}, {"views": 1, "seed": 5}])
+def test_fewer_views_are_served_from_a_cache_of_more(vit, encoded, fewer):
+    fresh = Classifier(CLASSES, vit, **fewer).encode(IMAGES)
+    Classifier(CLASSES, vit, views=6, cache="here").encode(IMAGES)
+    encoded.clear()
+    served = Classifier(CLASSES, vit, **fewer, cache="here").encode(IMAGES)
+    assert encoded == []
+    np.testing.assert_allclose(served, fresh, atol=1e-6)
+
+
+@pytest.mark.parametrize("change", [{"seed": 1}, {"augmix": False}, {"precision": "bf16"}])
+def test_more_views_of_another_kind_serve_nothing(vit, encoded, change):
+    Classifier(CLASSES, vit, views=6, cache="here").encode(IMAGES)
+    encoded.clear()
+    Classifier(CLASSES, vit, views=3, cache="here", **change).encode(IMAGES)
+    assert sum(encoded) == 3 * len(IMAGES)

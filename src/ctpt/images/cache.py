@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +39,10 @@ class CacheKey:
     seed: int
     format: int = FORMAT
 
+    @property
+    def folder_name(self) -> str:
+        return json_digest(asdict(self))[:24]
+
 
 class FeatureStore:
     """The features of one key: a folder with a file for each image, named by its pixels' hash."""
@@ -47,10 +51,14 @@ class FeatureStore:
         self.folder = folder
         self._unwritten = about  # nothing is written until there are features to keep
         self._writable = True
+        self._larger: list[FeatureStore] = []  # whose first views are this store's
+        self._views = (about or {}).get("views")
 
     @classmethod
     def open(cls, root: Path, key: CacheKey, backbone: str) -> "FeatureStore":
-        return cls(root / json_digest(asdict(key))[:24], {"backbone": backbone, **asdict(key)})
+        store = cls(root / key.folder_name, {"backbone": backbone, **asdict(key)})
+        store._larger = [other for other in cls.all_in(root) if other._extends(key)]
+        return store
 
     @classmethod
     def all_in(cls, root: Path) -> list["FeatureStore"]:
@@ -69,12 +77,9 @@ class FeatureStore:
         return list(self.folder.glob("??/[!.]*.npy"))
 
     def get(self, digest: str) -> np.ndarray | None:
-        """The features [V, D], unless they are absent or damaged."""
-        try:
-            features = np.load(self._path(digest), allow_pickle=False)
-        except (OSError, ValueError, EOFError):
-            return None
-        return features if _are_unit(features) else None
+        """The features [V, D], from here or from a store of more views, if either has them."""
+        found = (store._read(digest) for store in (self, *self._larger))
+        return next((x[: self._views].copy() for x in found if x is not None), None)
 
     def put(self, digest: str, features: np.ndarray) -> None:
         """A cache that is full or read-only takes no more, and still serves what it has."""
@@ -91,6 +96,21 @@ class FeatureStore:
         except OSError as error:
             self._writable = False
             note(f"No more features are cached. {error}")
+
+    def _extends(self, key: CacheKey) -> bool:
+        """Views are drawn in turn, so more of them start with fewer. The first is not random."""
+        own = self.settings()
+        free = ("views", "augmix", "seed") if key.views == 1 else ("views",)
+        larger = replace(key, **{name: own[name] for name in free if name in own})
+        return larger.folder_name == self.folder.name and larger.views > key.views
+
+    def _read(self, digest: str) -> np.ndarray | None:
+        """`None` if the file is absent or damaged."""
+        try:
+            features = np.load(self._path(digest), allow_pickle=False)
+        except (OSError, ValueError, EOFError):
+            return None
+        return features if _are_unit(features) else None
 
     def _path(self, digest: str) -> Path:
         return self.folder / digest[:2] / f"{digest}.npy"
