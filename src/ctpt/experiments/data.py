@@ -71,14 +71,16 @@ class Data:
     @cached_property
     def title(self) -> str:
         """What to call the data set in results."""
-        return f"{self.name}-{self.root.name}" if self.name == "Folder" else self.name
+        usual = f"{self.name}-{self.root.name}" if self.name == "Folder" else self.name
+        return self._options.TITLE or usual
 
     def split(self, which: str, limited: bool = False) -> Split:
         """The split `which`. `limited` applies `DATASET.LIMIT`."""
         which = choose("split", which, ["train", "val", "test"])
         split = self._fork_split(which) if self.from_fork else self._own_split(which)
         if limited and self._options.LIMIT >= 0:
-            split = split.limit(self._options.LIMIT, self._seed)
+            shared = self._options.LIMIT_SEED
+            split = split.limit(self._options.LIMIT, shared if shared >= 0 else self._seed)
         if not split.samples:
             raise InputError(f"The {which} split of {self.title} has no images with these options.")
         if absent := [path for path, _ in split.samples if not self._is_there(path)]:
@@ -99,8 +101,11 @@ class Data:
     def describe(self, split: Split) -> dict[str, Any]:
         """What identifies `split` in a run's settings, wherever its root is mounted."""
         top = f"{self.root if self.root.is_dir() else self.root.parent}{os.sep}"
+        shares_sample = self._options.LIMIT >= 0 and self._options.LIMIT_SEED >= 0
         return {
             "dataset": self.title,
+            **({"source": self.name} if self._options.TITLE else {}),
+            **({"limit_seed": self._options.LIMIT_SEED} if shares_sample else {}),
             "limit": self._options.LIMIT if self._options.LIMIT >= 0 else None,
             "subsample_classes": self._options.SUBSAMPLE_CLASSES,
             "images": len(split.samples),

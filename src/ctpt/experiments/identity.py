@@ -14,7 +14,7 @@ Settings = dict[str, Any]
 
 # These vary between the seeds or the data sets of one row of a table.
 OF_THE_DATA = (
-    *("images", "images_hash", "classes", "classes_hash"),
+    *("images", "images_hash", "classes", "classes_hash", "source", "descriptions"),
     *("train_images", "train_hash", "train_files", "val_files", "adapted_files"),
 )
 

@@ -22,7 +22,13 @@ def method_keys() -> dict[str, str]:
 def added_options() -> dict[str, Any]:
     """`None` stands for the method's own default. It also makes yacs accept 20 for 20.0."""
     return {
-        "DATASET": {"LIMIT": -1, "CLASS_NAMES": "", "SUBSAMPLE_CLASSES": "all"},
+        "DATASET": {
+            "LIMIT": -1,
+            "LIMIT_SEED": -1,
+            "TITLE": "",
+            "CLASS_NAMES": "",
+            "SUBSAMPLE_CLASSES": "all",
+        },
         "TRAINER": {
             "CTPT": {
                 **dict.fromkeys(method_keys().values()),

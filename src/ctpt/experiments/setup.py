@@ -22,7 +22,7 @@ _YAML = (".yaml", ".yml")
 
 # Options that are in the output folder's path already, or that change no answer.
 _UNNAMED = re.compile(
-    r"DATASET\.(ROOT|NAME)|TRAINER\.NAME|MODEL\.BACKBONE\.NAME|SEED|RESUME|USE_CUDA|VERBOSE"
+    r"DATASET\.(ROOT|NAME|TITLE)|TRAINER\.NAME|MODEL\.BACKBONE\.NAME|SEED|RESUME|USE_CUDA|VERBOSE"
     r"|TRAIN\..*|.*\.(NUM_WORKERS|CACHE|DEVICE|PER_CLASS_RESULT|NO_TEST|OVERWRITE)"
 )
 
@@ -145,6 +145,8 @@ def _output_dir(cfg: Any, config_file: Path | None, options: dict[str, Any]) -> 
 
 
 def dataset_label(cfg: Any) -> str:
+    if cfg.DATASET.TITLE:
+        return folder_label([cfg.DATASET.TITLE], {}).lstrip(".") or "_"
     source = known_source(cfg.DATASET.NAME)
     dataset = source.aliases[0] if source else cfg.DATASET.NAME
     return Path(cfg.DATASET.ROOT).expanduser().resolve().name if dataset == "folder" else dataset

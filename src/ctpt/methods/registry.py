@@ -52,7 +52,8 @@ BUILT_IN = frozenset(METHODS)
 # Arguments of `Classifier` and entries of a run's settings, which a method's options sit beside.
 _TAKEN = (
     "method seed classes backbone checkpoint dataset precision device cache prec weights trainer "
-    "split limit images code temperature align swap options"
+    "split limit images code temperature align swap options limit_seed source descriptions "
+    "defaults external row"
 )
 
 
