@@ -181,7 +181,7 @@ def test_stream_yields_an_error_where_predict_raises_it(vit):
         ({"prompt": "{} and {}"}, "more than once"),
         ({"prompt": "{}"}, "no words to tune"),
         ({"prompt": "absent.txt"}, "No such file"),
-        ({"prompt": "cupl.json"}, "looks like a file"),
+        ({"prompt": "prompts.csv"}, "looks like a file"),
         ({"prompt": "output/coop"}, "looks like a file"),
         ({"method": "promptalign"}, "ctpt.PromptAlign"),
         ({"method": "ctpt+tda"}, r"static\+tda"),

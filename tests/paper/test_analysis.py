@@ -14,10 +14,10 @@ from scipy import stats
 import ctpt
 from ctpt.cli.analyze import STUDIES
 from ctpt.images.encoder import Encoder
+from ctpt.methods.templates import openai_templates
 from ctpt.paper import trials
 from ctpt.paper.plots.hard_prompts import near_best
 from ctpt.paper.plots.tradeoffs import on_front
-from ctpt.paper.templates import openai_templates
 from support import CLASSES, picture, read_results, shared
 
 PROMPTS = ["a photo of a", "art of the {}", "=a $x^$ | {} 猫", "_my {} is here", "itap of a"]

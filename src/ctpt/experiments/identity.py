@@ -45,6 +45,15 @@ def differences(stored: Settings, wanted: Settings) -> list[str]:
     ]
 
 
+def with_hashed_descriptions(settings: Settings) -> Settings:
+    """A file of descriptions can hold megabytes, and each data set has its own."""
+    prompt = settings.get("prompt", ())
+    if not (described := [entry for entry in prompt if isinstance(entry, dict)]):
+        return settings
+    named = ["descriptions" if isinstance(entry, dict) else entry for entry in prompt]
+    return settings | {"prompt": named, "descriptions": json_digest(described)[:16]}
+
+
 def upgraded(stored: Settings, wanted: Settings, finished: bool) -> Settings:
     """The first release's settings, with the hashes that it lacked taken on trust.
 

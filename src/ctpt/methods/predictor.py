@@ -16,10 +16,12 @@ from ctpt.methods.losses import atfd
 from ctpt.methods.method import checked
 from ctpt.methods.registry import find_method
 from ctpt.methods.settings import Settings
+from ctpt.methods.templates import ENSEMBLES, templates_of
 from ctpt.methods.tuning import PromptTuner
 from ctpt.model.backbone import Backbone
 from ctpt.model.classes import ClassEncoder
 from ctpt.model.overflow import check_finite, on_its_own, redo_overflows
+from ctpt.model.pooled import PooledEncoder, pooled_prompt
 from ctpt.model.prompts import Prompt, build_prompt
 
 _LOGITS_AT_ONCE = 1 << 24
@@ -46,8 +48,8 @@ class Predictor:
         encoders = [tuner.encoder for tuner in self._tuners[backbone]]
         sizes = sum(e.graph_bytes for e in encoders), max(e.tokens for e in encoders)
         self._contexts_per_pass = backbone.hardware.contexts_per_pass(*sizes)
-        first: dict[tuple[int, ...], int] = {}
-        self.twins = [first.setdefault(words, i) for i, words in enumerate(prompts[0].sentences)]
+        first: dict[object, int] = {}
+        self.twins = [first.setdefault(words, i) for i, words in enumerate(prompts[0].by_class())]
         repeats = len(first) < len(self.twins)
         self._twins = torch.tensor(self.twins, device=backbone.hardware.device) if repeats else None
 
@@ -135,7 +137,8 @@ class Predictor:
 
     def _build_tuners(self, backbone: Backbone) -> list[PromptTuner]:
         with backbone.hardware.isolated():
-            encoders = [ClassEncoder(backbone, prompt) for prompt in self._prompts]
+            kind = PooledEncoder if self._prompts[0].counts else ClassEncoder
+            encoders = [kind(backbone, prompt) for prompt in self._prompts]
         total = sum(encoder.graph_bytes for encoder in encoders)
         keep_graphs = len(encoders) == 1 or total <= backbone.hardware.graph_bytes()
         shared = (backbone.logit_scale, self.method, self.settings, keep_graphs)
@@ -143,9 +146,18 @@ class Predictor:
 
 
 def written_prompts(backbone: Backbone, classes: Sequence[str], settings: Settings) -> list[Prompt]:
-    prompts = [build_prompt(backbone.tokenizer, text, classes) for text in settings.prompt]
+    """A prompt for each text. A named ensemble or descriptions pool all that is given into one."""
+    given, tokenizer = settings.prompt, backbone.tokenizer
+    texts = [text for entry in given if isinstance(entry, str) for text in templates_of(entry)]
+    descriptions = [entry for entry in given if not isinstance(entry, str)]
+    if descriptions or any(entry in ENSEMBLES for entry in given):
+        named = [
+            ("A prompt of descriptions", pooled_prompt(tokenizer, [*texts, *descriptions], classes))
+        ]
+    else:
+        named = [(f"The prompt {x!r}", build_prompt(tokenizer, x, classes)) for x in texts]
     tunes_words = settings.steps and find_method(settings.method)[1].tunable is None
-    for text, prompt in zip(settings.prompt, prompts, strict=True):
+    for name, prompt in named:
         if tunes_words and not prompt.context_tokens:
-            raise InputError(f"The prompt {text!r} has no words to tune.")
-    return prompts
+            raise InputError(f"{name} has no words to tune. Add some, or use zeroshot or tps.")
+    return [prompt for _, prompt in named]

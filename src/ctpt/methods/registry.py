@@ -24,6 +24,7 @@ from ctpt.methods import (
 )
 from ctpt.methods.method import Method
 from ctpt.methods.settings import OPTIONS, Settings
+from ctpt.methods.templates import TEMPLATE, template_name
 
 DEFAULT_METHOD = "ctpt"
 
@@ -108,6 +109,9 @@ def resolve(
         if value is not None:
             values[choose(f"option of {name}", key, values)] = value
     common = {key: x.check(x.alias or key, values[key]) for key, x in OPTIONS.items()}
+    common["prompt"] = tuple(
+        template_name(dataset) if x == TEMPLATE else x for x in common["prompt"]
+    )
     if common["lam"] and chosen.regulariser is None:
         raise InputError(
             f"{name} has no use for lambda, got {values['lam']!r}. Use the method ctpt."

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from torch import Tensor, nn
 
@@ -14,13 +15,18 @@ from ctpt.model.tokenizer import Tokenizer, common_length
 
 @dataclass(frozen=True, eq=False)
 class Prompt:
-    """One sentence a class, and where its context starts."""
+    """The classes' sentences, and where their context starts."""
 
     sentences: list[Sentence]
     context_tokens: list[int]  # whose embeddings are the initial context
     context: Tensor | None = None  # [M, W], a learned one that takes their place
     meta_net: nn.Module | None = None  # CoCoOp's: image features [B, D] -> shifts [B, W]
     deeper: Sequence[Tensor] = ()  # MaPLe's contexts [1, M, W] for the next blocks
+    counts: Sequence[int] = ()  # of each class's sentences, unless each has one
+
+    def by_class(self) -> list[tuple[Sentence, ...]]:
+        rest = iter(self.sentences)
+        return [tuple(islice(rest, count)) for count in self.counts or [1] * len(self.sentences)]
 
 
 @dataclass(frozen=True)
@@ -57,8 +63,13 @@ class Layout:
         return Prompt(sentences, [])
 
 
-def build_prompt(tokenizer: Tokenizer, text: str, classes: Sequence[str]) -> Prompt:
-    """`text` is a prefix, or holds `{}` where the name goes. The full stop is never tuned."""
+def build_prompt(
+    tokenizer: Tokenizer, text: str, classes: Sequence[str], first_slot: int = 0
+) -> Prompt:
+    """`text` is a prefix, or holds `{}` where the name goes. The full stop is never tuned.
+
+    Its words take the places from `first_slot` on in the context.
+    """
     before, after = _around_name(text)
     head, tail = tokenizer.encode(before.rstrip()), tokenizer.encode(after)
     stops = 0 if tail == tokenizer.encode(after[:-1]) else 1  # SigLIP drops punctuation
@@ -69,9 +80,9 @@ def build_prompt(tokenizer: Tokenizer, text: str, classes: Sequence[str]) -> Pro
         tokens = tokenizer.encode(before + name.replace("_", " ") + after)
         in_head = common_length(tokens, head)
         in_tail = common_length(tokens[in_head:][::-1], tail[::-1])
-        tokens[:in_head] = [~i for i in range(in_head)]
+        tokens[:in_head] = [~(first_slot + i) for i in range(in_head)]
         for back in range(1 + stops, in_tail + 1):
-            tokens[-back] = ~(len(head) + len(tail) - back)
+            tokens[-back] = ~(first_slot + len(head) + len(tail) - back)
         sentences.append(_sentence(tokenizer, tokens, f"The prompt {text!r}", name))
     return Prompt(sentences, head + tail[: len(tail) - stops])
 

@@ -17,7 +17,7 @@ from ctpt.experiments.evaluation import Answerer, claimed, evaluate, is_finished
 from ctpt.experiments.finished import Fitted, seen_notes
 from ctpt.experiments.folder import RunFolder
 from ctpt.experiments.hosts.choice import ENGINE, TrainerX
-from ctpt.experiments.identity import Settings
+from ctpt.experiments.identity import Settings, with_hashed_descriptions
 from ctpt.experiments.options import extend_cfg
 from ctpt.images.encoder import readable_part
 from ctpt.model.backbone import Backbone
@@ -101,7 +101,7 @@ class Trainer(TrainerX):
             **self.data.describe(split),
             "backbone": self.backbone.name,
             "weights": self.backbone.fingerprint,
-            **self.method_settings(),
+            **with_hashed_descriptions(self.method_settings()),
             "precision": self.hardware.precision,
         }
 
