@@ -40,27 +40,32 @@ def mce(confidence: Values, correct: Values, bins: int = BINS) -> float:
 
 def adaptive_ece(confidence: Values, correct: Values, bins: int = BINS) -> float:
     """ECE over bins that hold equally many images. Equal confidences share a bin."""
-    confidence, correct = _checked(confidence, correct, bins)
-    tops = [part[-1] for part in np.array_split(np.sort(confidence), bins) if len(part)]
-    table = _bins(confidence, correct, np.array(tops))
+    confidence, correct = checked_answers(confidence, correct)
+    parts = np.array_split(np.sort(confidence), integer("bins", bins, 1))
+    tops = [part[-1] for part in parts if len(part)]
+    table = _bins(confidence, correct, np.searchsorted(tops, confidence), len(tops))
     return float(table.share @ table.gaps)
 
 
 def equal_width_bins(confidence: Values, correct: Values, bins: int = BINS) -> Bins:
-    confidence, correct = _checked(confidence, correct, bins)
+    confidence, correct = checked_answers(confidence, correct)
+    return _bins(confidence, correct, bin_of(confidence, bins), bins)
+
+
+def bin_of(confidence: np.ndarray, bins: int) -> np.ndarray:
+    """The place of each value among equal-width bins (low, high]."""
     # In the confidences' own type, so that an fp32 0.05 counts as lying on the edge.
-    return _bins(confidence, correct, (np.arange(1, bins + 1) / bins).astype(confidence.dtype))
+    tops = (np.arange(1, integer("bins", bins, 1) + 1) / bins).astype(confidence.dtype)
+    return np.searchsorted(tops, confidence)
 
 
-def _bins(confidence: np.ndarray, correct: np.ndarray, tops: np.ndarray) -> Bins:
-    index = np.searchsorted(tops, confidence, side="left")
-    counts, *sums = (np.bincount(index, w, len(tops)) for w in (None, confidence, correct))
+def _bins(confidence: np.ndarray, correct: np.ndarray, index: np.ndarray, bins: int) -> Bins:
+    counts, *sums = (np.bincount(index, w, bins) for w in (None, confidence, correct))
     return Bins(counts / len(index), *(total / np.maximum(counts, 1) for total in sums))
 
 
-def _checked(confidence: Values, correct: Values, bins: int) -> tuple[np.ndarray, np.ndarray]:
-    integer("bins", bins, 1)
-    confidence, correct = _floats(confidence), _floats(correct)
+def checked_answers(confidence: Values, correct: Values) -> tuple[np.ndarray, np.ndarray]:
+    confidence, correct = as_floats(confidence), as_floats(correct)
     if confidence.ndim != 1 or confidence.shape != correct.shape or confidence.size == 0:
         raise InputError(
             "confidence and correct must each hold one value for every image, got shapes "
@@ -73,9 +78,10 @@ def _checked(confidence: Values, correct: Values, bins: int) -> tuple[np.ndarray
     return confidence, correct
 
 
-def _floats(values: Any) -> np.ndarray:
+def as_floats(values: Any, rows: bool = False) -> np.ndarray:
+    """A list of tensors, as a test loop collects them, is joined into one vector or into `rows`."""
     if isinstance(values, list | tuple) and values and isinstance(values[0], Tensor):
-        values = torch.cat([value.reshape(-1) for value in values])  # as a test loop collects them
+        values = torch.vstack(values) if rows else torch.cat([x.reshape(-1) for x in values])
     if isinstance(values, Tensor):
         values = values.detach().cpu().to(torch.promote_types(values.dtype, torch.float32))
     array = np.asarray(values)
