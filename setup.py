@@ -10,7 +10,7 @@ setup(
     include_package_data=False,
     package_data={
         "ctpt": ["py.typed"],
-        "ctpt.configs": ["datasets/*.yaml", "trainers/*/*.yaml"],
+        "ctpt.configs": ["datasets/*.yaml", "tables/*.yaml", "trainers/*/*.yaml"],
         "ctpt.datasets": ["demo/CREDITS.md", "demo/*/*.jpg"],
     },
 )

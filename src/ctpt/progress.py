@@ -10,6 +10,6 @@ from ctpt import ranks
 
 def progress(items: Iterable[Any] | None = None, title: str = "", **options: Any) -> tqdm:
     """A tqdm bar with these `options`. Only the first rank draws it, and only on a terminal."""
-    options = {"unit": "image", "leave": False} | options
+    usual: dict[str, Any] = {"unit": "image", "leave": False}
     # With `disable=None`, tqdm itself asks whether standard error is a terminal.
-    return tqdm(items, title, disable=True if ranks.rank() > 0 else None, **options)
+    return tqdm(items, title, disable=True if ranks.rank() > 0 else None, **usual | options)

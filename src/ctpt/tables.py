@@ -9,11 +9,14 @@ from typing import Any
 
 from tabulate import tabulate
 
+from ctpt import latex
 from ctpt.files import write_bytes
 
-_STYLES = {"text": "simple", "markdown": "pipe", "latex": "latex_booktabs"}
-# What tabulate's own escaping leaves, and LaTeX's default fonts would misprint or lack.
-_LATEX = {"|": r"\textbar{}", "±": r"$\pm$", "†": r"$^\dagger$", "‡": r"$^\ddagger$", "§": r"$^\S$"}
+_TABULATE = {"text": "simple", "markdown": "pipe"}
+
+
+class Bold(str):
+    """A cell that stands out, in the styles that have bold type."""
 
 
 def render(
@@ -22,18 +25,36 @@ def render(
     style: str,
     left: Sequence[int] = (0,),
     notes: Sequence[str] = (),
+    above: Sequence[Sequence[str]] = (),
+    rules: Sequence[int] = (),
 ) -> str:
-    """A table in one of `_STYLES`, with `notes` under it. The columns `left` are aligned left."""
-    escape = _markdown if style == "markdown" else printable
-    head, *body = ([escape(cell) for cell in row] for row in (headers, *rows))
+    """A `text`, `markdown` or `latex` table with `notes` under it. Columns `left` align left.
+
+    Each line of `above` has a heading for every column, and equal neighbours share one. LaTeX gets
+    a rule before each row whose place is in `rules`.
+    """
+    head, *body = ([_styled(cell, style) for cell in row] for row in (headers, *rows))
+    over = [[_styled(cell, style) for cell in row] for row in above]
     align = ["left" if column in left else "right" for column in range(len(head))]
-    table = tabulate(body, head, _STYLES[style], disable_numparse=True, colalign=align)
     if style == "latex":
-        table = table.translate(str.maketrans(_LATEX))
-        table = re.sub(r"^ ?( *)(?=[\[*])", r"\1{}", table, flags=re.M)  # or `\\` would take them
+        table = latex.tabular(head, body, "".join(side[0] for side in align), over, rules)
+    else:
+        joint = "\n" if style == "text" else " "
+        head = [joint.join(parts).strip(" ") for parts in zip(*over, head, strict=True)]
+        table = tabulate(body, head, _TABULATE[style], disable_numparse=True, colalign=align)
     prefix = {"text": "", "markdown": "- ", "latex": "% "}[style]
+    escape = _markdown if style == "markdown" else printable
     below = ["", *(prefix + escape(note) for note in notes)] if notes else []
     return "\n".join([table, *below]) + "\n"
+
+
+def _styled(cell: str, style: str) -> str:
+    if style == "latex":
+        text = latex.escape(printable(cell))
+        return rf"\textbf{{{text}}}" if isinstance(cell, Bold) else text
+    if style == "markdown":
+        return f"**{_markdown(cell)}**" if isinstance(cell, Bold) else _markdown(cell)
+    return printable(cell)
 
 
 def render_records(records: Sequence[dict[str, Any]], style: str) -> str:

@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 from safetensors.torch import save_file
 
-from ctpt.experiments.grid import Grid, Variant
+from ctpt.experiments.grid import Grid
 from ctpt.experiments.setup import CONFIGS
 from ctpt.experiments.sweep import Sweep
+from ctpt.experiments.variants import Variant
 from ctpt.images.encoder import Encoder
 from support import read_results, save_picture, tiny_clip, write_benchmark
 

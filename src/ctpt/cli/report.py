@@ -1,7 +1,8 @@
-"""Turn a tree of finished runs into the paper's table.
+"""Turn a tree of finished runs into a table.
 
   ctpt report output/table1 --published
-  ctpt report output --format latex --output table.tex
+  ctpt report output --bins 15 --metrics accuracy ece sce aurc --against tpt
+  ctpt report output --output table.tex --decimals 1 --rows zeroshot ctpt --rename ctpt=C-TPT
   ctpt report output/table1/caltech101 --reliability diagrams
 
 Runs are averaged only if they differ in nothing but the seed.
@@ -9,19 +10,15 @@ Runs are averaged only if they differ in nothing but the seed.
 
 import argparse
 import sys
+from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from ctpt.checks import choose
 from ctpt.cli.prompts import STYLES
 from ctpt.errors import InputError, MissingError
-
-if TYPE_CHECKING:
-    from ctpt.experiments.grouping import Row
-    from ctpt.experiments.runs import Run
+from ctpt.experiments.table_options import LAYOUTS, TableOptions
+from ctpt.notes import note
 
 _SUFFIXES = {".md": "markdown", ".tex": "latex", ".csv": "csv"}
-_MOST_DIAGRAMS = 36
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,70 +27,56 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--format", choices=STYLES, help="default: by the suffix of --output, else text")
     add("--output", type=Path, metavar="FILE", help="write the table here")
     add("--published", action="store_true", help="show the published figure under ours")
-    add("--metrics", nargs="+", default=["accuracy", "ece"], help="keys of results.json")
-    add("--datasets", nargs="+", metavar="NAME", help="show and average only these")
-    add("--no-intervals", action="store_true", help="skip ECE's bootstrap, which reads predictions")
+    add("--metrics", nargs="+", help="sce, aurc or keys of results.json (default: accuracy ece)")
+    add("--bins", type=int, metavar="N", help="of the calibration errors (default: 20)")
+    add("--against", metavar="ROW", help="test each row's accuracy and ECE against this one's")
+    add("--intervals", action=argparse.BooleanOptionalAction, help="default: unless it is wide")
+    add("--layout", choices=LAYOUTS, help="wide is one line a method (default for LaTeX)")
+    add("--decimals", type=int, metavar="N", help="default: 2, and 3 for ATFD, NLL and Brier")
+    add("--rows", nargs="+", metavar="ROW", help="show only these, in this order")
+    add("--datasets", nargs="+", metavar="NAME", help="show and average only these, in this order")
+    add("--rename", nargs="+", action="extend", metavar="OLD=NEW", help="a row or a data set")
     add("--reliability", type=Path, metavar="PATH", help="also draw the diagrams side by side")
+    add("--risk-coverage", type=Path, metavar="PATH", help="also draw the curves behind aurc")
 
 
 def main(args: argparse.Namespace) -> None:
-    from ctpt.experiments.grouping import group
+    from ctpt.experiments.diagrams import draw_reliability, draw_risk_coverage
     from ctpt.experiments.report import Report
     from ctpt.experiments.runs import find_runs
-    from ctpt.paper.protocol import published
+    from ctpt.paper.protocol import published, why_unpublished
     from ctpt.tables import write_table
 
+    options = _options(args)
     runs, notes = find_runs(folder.expanduser() for folder in args.folders)
     if not runs:
         where = ", ".join(map(str, args.folders))
         raise MissingError("\n".join([f"There is no finished run in {where}", *notes]))
-    rows, repeats = group(_of_datasets(runs, args.datasets) if args.datasets else runs)
-    for note in notes + repeats:
-        print(note, file=sys.stderr)
-    known = [key for run in runs for key, value in run.results.items() if isinstance(value, float)]
-    metrics = list(dict.fromkeys(choose("metric", name, known) for name in args.metrics))
-    if args.reliability:
-        _draw(rows, args.reliability.expanduser())
+    report = Report(runs, options, published if args.published else None)
+    for left_out in notes + report.left_out:
+        print(left_out, file=sys.stderr)
+    for reason in why_unpublished(report) if args.published else ():
+        note(reason)
+    pictures = ((draw_reliability, args.reliability), (draw_risk_coverage, args.risk_coverage))
+    for draw, path in pictures:
+        if path:
+            print(f"Drew {draw(report, path.expanduser())}.png and .pdf", file=sys.stderr)
     style = args.format or _SUFFIXES.get(args.output and args.output.suffix.lower(), "text")
-    table = Report(
-        rows, metrics, published if args.published else None, not args.no_intervals
-    ).render(style)
     if args.output:
-        write_table(args.output.expanduser(), table)
+        write_table(args.output.expanduser(), report.render(style))
     else:
-        print(table, end="")
+        print(report.render(style), end="")
 
 
-def _of_datasets(runs: list["Run"], names: list[str]) -> list["Run"]:
-    from ctpt.experiments.downloads import benchmark_named
-
-    present = [run.settings["dataset"] for run in runs]
-    official = (benchmark.name if (benchmark := benchmark_named(n)) else n for n in names)
-    wanted = {name if name in present else choose("data set", name, present) for name in official}
-    return [run for run in runs if run.settings["dataset"] in wanted]
+def _options(args: argparse.Namespace) -> TableOptions:
+    given = {field.name: getattr(args, field.name) for field in fields(TableOptions)}
+    given["rename"] = dict(map(_old_and_new, args.rename or ()))
+    return TableOptions(**{name: value for name, value in given.items() if value is not None})
 
 
-def _draw(rows: list["Row"], path: Path) -> None:
-    """A diagram for each cell, from its first seed."""
-    from ctpt.calibration.reliability import bin_rows, side_by_side
-    from ctpt.experiments.finished import SavedAnswers
-    from ctpt.experiments.folder import RunFolder
-    from ctpt.experiments.grouping import datasets_of
-    from ctpt.figures import save_figure
-    from ctpt.tables import as_csv, write_table
-
-    cells = [(row, name) for name in datasets_of(rows) for row in rows if name in row.cells]
-    if not path.name:
-        raise InputError("--reliability needs the name of a file, such as reliability.png.")
-    if len(cells) > _MOST_DIAGRAMS:
-        raise InputError(f"{len(cells)} diagrams do not fit a picture. Give fewer --datasets.")
-    diagrams = []
-    for row, name in cells:
-        run = min(row.cells[name], key=lambda run: run.settings.get("seed", 0))
-        RunFolder(run.path).done()  # refuses a run that has lost some of its answers
-        title = f"{row.label}: {name}, {run.results['n']:,} images"
-        diagrams.append((title, SavedAnswers.read(run.path).scores()))
-    path = path.with_suffix("") if path.suffix.lower() in (".png", ".pdf") else path
-    save_figure(side_by_side(diagrams), path)
-    write_table(path.with_name(f"{path.name}.bins.csv"), as_csv(bin_rows(diagrams)))
-    print(f"Drew {path}.png and .pdf", file=sys.stderr)
+def _old_and_new(text: str) -> tuple[str, str]:
+    """It splits at the first `=` outside brackets, as in `CTPT (lam=20)=Ours`."""
+    for place, sign in enumerate(text):
+        if sign == "=" and text.count("(", 0, place) == text.count(")", 0, place):
+            return text[:place].strip(), text[place + 1 :].strip()
+    raise InputError(f"--rename takes OLD=NEW, as in ctpt=C-TPT, got {text!r}.")

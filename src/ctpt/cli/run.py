@@ -11,6 +11,7 @@ import os
 from typing import Any
 
 from ctpt.errors import InputError
+from ctpt.methods.imports import import_methods
 
 AFTER_INTERRUPT = "Run the same command again to go on from here."
 
@@ -47,6 +48,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def add_option_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--download", action="store_true", help="get a missing benchmark, unasked")
     parser.add_argument("--overwrite", action="store_true", help="delete the run, and start again")
+    parser.add_argument(
+        "--import",
+        dest="modules",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a .py file or a module that registers your own methods",
+    )
     parser.add_argument("opts", nargs="*", default=[], metavar="KEY VALUE", help="config options")
 
 
@@ -58,9 +67,16 @@ def option_pairs(args: argparse.Namespace) -> dict[str, Any]:
     return pairs | {"TRAINER.CTPT.OVERWRITE": True} if args.overwrite else pairs
 
 
+def import_modules(args: argparse.Namespace) -> None:
+    for name in args.modules:
+        import_methods(name)
+
+
 def main(args: argparse.Namespace) -> None:
     pairs = option_pairs(args)
     flags = {key: value for _, key, _ in _FLAGS if (value := vars(args)[key]) not in (None, "")}
+
+    import_modules(args)
 
     from ctpt.experiments.downloads import with_data
     from ctpt.experiments.setup import build_trainer, configure

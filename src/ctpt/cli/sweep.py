@@ -1,4 +1,6 @@
-"""Run every row of one of the paper's tables, over its data sets, backbones and three seeds.
+"""Run a grid of methods, options, data sets, backbones and seeds, and make its table.
+
+The grid is a YAML file of your own, or one of the paper's tables:
 
   1, 2        CLIP, TPT and C-TPT, alone and as ensembles: fine-grained sets, and shifts
   6, 7        the same from "an example of", and from "a photo of the cool"
@@ -7,6 +9,7 @@
   16          CoOp trained with and without C-TPT
   swapprompt  CLIP, UPL, TPT and SwapPrompt
 
+  ctpt sweep grid.yaml --import my_methods.py --shard 2/8
   ctpt sweep 1 --root /datasets
   ctpt sweep 1 DATASET.LIMIT 200 --datasets pets dtd --backbones rn50 --seeds 1
 
@@ -23,11 +26,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ctpt.checks import choose, integer
-from ctpt.cli.run import add_option_arguments, option_pairs
+from ctpt.cli.run import add_option_arguments, import_modules, option_pairs
 from ctpt.errors import InputError
+from ctpt.experiments.table_options import TableOptions
+from ctpt.notes import note
 
 if TYPE_CHECKING:
-    from ctpt.experiments.grid import Grid, Variant
+    from ctpt.experiments.grid import Grid, GridData
+    from ctpt.experiments.runs import Run
     from ctpt.experiments.sweep import Sweep
 
 AFTER_INTERRUPT = "Run the same command again to go on from here."
@@ -37,14 +43,15 @@ _KEY = re.compile(r"[A-Z_]+(\.[A-Z_0-9]+)+|USE_CUDA|SEED|OUTPUT_DIR")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("table", help="1, 2, 6, 7, 8, 9, 10, 16 or swapprompt")
+    add("table", help="a grid file, or 1, 2, 6, 7, 8, 9, 10, 16 or swapprompt")
     add("--root", help="the folder that holds the data sets (default: $DATA)")
-    add("--output-dir", type=Path, default=Path("output"), help="runs go in its folder table<N>")
+    add("--output-dir", type=Path, default=Path("output"), help="runs go in a folder here")
     add("--datasets", nargs="+", metavar="NAME", help="benchmarks, folders or CSV files")
     add("--backbones", nargs="+", metavar="NAME", help="names or weights files")
-    add("--seeds", nargs="+", default=["1", "2", "3"], metavar="N", help="default: 1 2 3")
+    add("--seeds", nargs="+", metavar="N", help="default: the grid's")
     add("--rows", nargs="+", metavar="NAME", help="such as clip tpt ctpt; --dry-run lists them")
-    add("--train-on", default="imagenet", metavar="NAME", help="where learned prompts are trained")
+    add("--train-on", metavar="NAME", help="where learned prompts are trained (imagenet), or each")
+    add("--shard", default="1/1", metavar="I/N", help="do one of N parts, for a job array")
     add(
         "--checkpoint",
         action="append",
@@ -58,32 +65,49 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    pairs = _pairs(args)
-    seeds = [integer("--seeds", int(s) if s.isdecimal() else s, 0) for s in args.seeds]
+    pairs, shard = _pairs(args), _shard(args.shard)
+    seeds = [integer("--seeds", int(s) if s.isdecimal() else s, 0) for s in args.seeds or ()]
+    import_modules(args)
 
     from ctpt.experiments.sweep import Sweep
-    from ctpt.paper.tables import TABLES
 
-    name = f"table{args.table}" if args.table.isdecimal() else args.table
-    table = TABLES[choose("table", name, TABLES)]
-    grid = replace(
-        table,
-        variants=_rows(table, args.rows),
-        datasets=args.datasets or table.datasets,
-        backbones=args.backbones or table.backbones,
-        seeds=seeds,
-        options=pairs,
-        root=args.root or os.environ.get("DATA", ""),
-        output=args.output_dir.expanduser(),
-        train_on=args.train_on,
-        checkpoints=_checkpoints(table, args.checkpoint),
-    )
-    sweep = Sweep(grid, args.download, args.scratch_cache)
+    grid = _narrowed(_grid(args.table), args)
+    grid = replace(grid, seeds=seeds or grid.seeds, overrides=pairs)
+    sweep = Sweep(grid, args.download, args.scratch_cache, shard)
     if args.dry_run:
         jobs = (x for jobs in sweep.groups for job in jobs for x in (job.training, job) if x)
         print("\n".join(dict.fromkeys(str(job.folder) for job in jobs)))
         return 0
-    return _conclude(sweep.run(), grid)
+    return _conclude(sweep.run(), grid, is_whole=shard[1] == 1)
+
+
+def _grid(name: str) -> "Grid":
+    from ctpt.experiments.grid_file import read_grid
+    from ctpt.paper.tables import TABLES
+
+    if (path := Path(name).expanduser()).suffix or path.name != name:
+        return read_grid(path)
+    return TABLES[choose("table", f"table{name}" if name.isdecimal() else name, TABLES)]
+
+
+def _narrowed(grid: "Grid", args: argparse.Namespace) -> "Grid":
+    return replace(
+        grid,
+        only=[choose("row", name, (x.name for x in grid.variants)) for name in args.rows or ()],
+        datasets=_datasets(grid, args.datasets) if args.datasets else grid.datasets,
+        backbones=args.backbones or grid.backbones,
+        root=args.root or grid.root or os.environ.get("DATA", ""),
+        output=args.output_dir.expanduser(),
+        train_on=args.train_on or grid.train_on,
+        checkpoints=_checkpoints(grid, args.checkpoint),
+    )
+
+
+def _shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d+)/([1-9]\d*)", text)
+    if not match or int(match[1]) > int(match[2]):
+        raise InputError(f"--shard takes a part and the number of parts, as in 2/8, got {text!r}.")
+    return int(match[1]), int(match[2])
 
 
 def _pairs(args: argparse.Namespace) -> dict[str, Any]:
@@ -94,10 +118,14 @@ def _pairs(args: argparse.Namespace) -> dict[str, Any]:
     return option_pairs(args)
 
 
-def _rows(table: "Grid", names: list[str] | None) -> list["Variant"]:
-    known = [row.name for row in table.variants]
-    wanted = {choose("row", name, known) for name in names or known}
-    return [row for row in table.variants if row.name in wanted]
+def _datasets(grid: "Grid", names: list[str]) -> list["GridData"]:
+    """A name that the grid has keeps the root and the title that it has there."""
+    from ctpt.experiments.grid import GridData
+    from ctpt.experiments.grid_file import told_apart
+
+    own = [data for data in grid.datasets if isinstance(data, GridData)]
+    known = {data.dataset: data for data in own} | {x.title or x.dataset: x for x in own}
+    return told_apart([known.get(name, GridData(name)) for name in names])
 
 
 def _checkpoints(table: "Grid", given: list[str]) -> dict[str, str]:
@@ -109,27 +137,42 @@ def _checkpoints(table: "Grid", given: list[str]) -> dict[str, str]:
     return {choose("prompt", name, known): path for name, path in (x.split("=", 1) for x in given)}
 
 
-def _conclude(sweep: "Sweep", grid: "Grid") -> int:
+def _conclude(sweep: "Sweep", grid: "Grid", is_whole: bool) -> int:
     from ctpt import ranks
-    from ctpt.experiments.grouping import group
-    from ctpt.experiments.report import Report
     from ctpt.experiments.runs import Run
-    from ctpt.paper.protocol import published
 
-    status = int(bool(sweep.failures) or not sweep.finished)
-    folder = grid.output / grid.name
+    status = int(bool(sweep.failures or (sweep.groups and not sweep.finished)))
     if ranks.rank() > 0:
         return status
-    if runs := [Run.read(path) for path in sweep.finished]:
-        intervals = any(run.sampled for run in runs)
-        print(f"\n{Report(group(runs)[0], grid.metrics, published, intervals).render('text')}")
-        print(f"Runs: {len(runs) - sweep.skipped} new, {sweep.skipped} finished before.")
-        print(
-            f"For other formats: ctpt report {shlex.quote(str(folder))} --format latex", flush=True
-        )
+    if sweep.finished and is_whole:
+        _show_table([Run.read(path) for path in sweep.finished], grid)
+    print(f"Runs: {len(sweep.finished) - sweep.skipped} new, {sweep.skipped} finished before.")
+    if not is_whole:
+        print("For the table, run the sweep without --shard once all parts have ended.")
+    sys.stdout.flush()
     for message, folders in sweep.failures.items():
         others = f" and {len(folders) - 1} more" if len(folders) > 1 else ""
         print(f"Failed: {folders[0]}{others}: {message}", file=sys.stderr)
     for title, reason in sweep.missing.items():
         print(f"Missing: {title}. {reason}", file=sys.stderr)
     return status
+
+
+def _show_table(runs: list["Run"], grid: "Grid") -> None:
+    from ctpt.experiments.report import Report
+    from ctpt.paper.protocol import published
+    from ctpt.tables import write_table
+
+    order = list(dict.fromkeys(run.settings["dataset"] for run in runs))
+    options = replace(grid.table, datasets=grid.table.datasets or order)
+    try:
+        latex = Report(runs, options).render("latex")
+    except InputError as error:  # the table may name a row that was not run this time
+        note(f"The grid's table options were left out. {error}")
+        options = TableOptions(datasets=order)
+        latex = Report(runs, options).render("latex")
+    write_table(path := grid.output / grid.name / "table.tex", latex)
+    if options.intervals is None and not any(run.sampled for run in runs):
+        options = replace(options, intervals=False)
+    print(f"\n{Report(runs, options, published).render('text')}")
+    print(f"Wrote {path}. For other tables: ctpt report {shlex.quote(str(path.parent))}")

@@ -14,9 +14,12 @@ from yacs.config import CfgNode
 from ctpt.checks import spelling
 from ctpt.errors import InputError
 from ctpt.experiments.hosts.choice import DEFAULTS
+from ctpt.experiments.options import method_keys
 from ctpt.files import read_text
+from ctpt.mappings import flattened
 from ctpt.notes import note
 
+_NAMES = "DATASET.CLASS_NAMES"
 _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -30,14 +33,19 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def read_options(path: Path) -> dict[str, Any]:
-    """A YAML file's values by dotted key."""
+def read_yaml(path: Path) -> dict[Any, Any]:
     try:
         content = yaml.load(read_text(path), _Loader) or {}
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(content, dict):
         raise InputError(f"{path} must hold `KEY: value` lines, but holds {content!r:.60}.")
+    return content
+
+
+def read_options(path: Path) -> dict[str, Any]:
+    """A YAML file's values by dotted key."""
+    content = read_yaml(path)
     options = {key: value for key, value in _flatten(content).items() if value is not None}
     return _without_other_trainers(options, path)
 
@@ -77,6 +85,27 @@ def build_config(options: Mapping[str, Any]) -> CfgNode:
     return cfg
 
 
+def values_by_key(options: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """The values to try for each option. A method's options may go by their names in Python.
+
+    A list holds several values, unless the option itself takes one, as `INPUT.TRANSFORMS` does.
+    """
+    defaults, found = _flatten(DEFAULTS), dict[str, list[Any]]()
+    short = {x: own for name, own in method_keys().items() for x in (name, own.lower())}
+    for name, value in flattened(options, whole=[_NAMES]).items():
+        key = f"TRAINER.CTPT.{short[name]}" if name in short else name
+        if key in found or value == []:
+            raise InputError(f"{name} is given twice or is empty. Give one list of its values.")
+        takes_list = key == _NAMES or isinstance(defaults.get(key), list | tuple)
+        several = isinstance(value, list) and (not takes_list or _is_nested(value))
+        found[key] = value if several else [value]
+    return found
+
+
+def _is_nested(values: list[Any]) -> bool:
+    return all(isinstance(value, list | tuple | Mapping) for value in values)
+
+
 def _like(default: Any, value: Any) -> Any:
     """Spare users the traps of yacs: `1` for a float, `2024` for a string, `off` and `None`."""
     if isinstance(default, str) and not isinstance(value, list | dict):
@@ -95,11 +124,8 @@ def _nearest(key: str, known: Mapping[str, Any]) -> str:
     return difflib.get_close_matches(key.upper(), candidates, n=1, cutoff=0)[0]
 
 
-def _flatten(node: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in node.items():
-        name = f"{prefix}{key}"
-        if name == "DATASET.CLASS_NAMES" and isinstance(value, list | Mapping):
-            value = json.dumps(value, default=str)  # The option is text, which may spell either.
-        flat |= _flatten(value, f"{name}.") if isinstance(value, Mapping) else {name: value}
+def _flatten(node: Mapping[Any, Any]) -> dict[str, Any]:
+    flat = flattened(node, whole=[_NAMES])
+    if isinstance(flat.get(_NAMES), list | Mapping):  # The option is text, which may spell either.
+        flat[_NAMES] = json.dumps(flat[_NAMES], default=str)
     return flat

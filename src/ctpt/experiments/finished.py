@@ -13,15 +13,16 @@ from ctpt.experiments.identity import images_digest
 
 Fitted = dict[str, list[str]]  # the hashes of images whose labels were used, by what they served
 
-_COLUMNS = [("label", np.int64), ("atfd", np.float64), ("image_hash", "S16")]
+_COLUMNS = [("index", np.int64), ("label", np.int64), ("atfd", np.float64), ("image_hash", "S16")]
 
 
 @dataclass(frozen=True)
 class SavedAnswers:
     log_probs: np.ndarray  # [N, C], mapped from disk
     labels: np.ndarray  # [N]
-    atfd: np.ndarray  # [N]
+    atfd: np.ndarray  # [N], NaN where another program gave the answers
     image_hashes: list[str]
+    indices: np.ndarray  # [N], each image's place in the split
 
     @classmethod
     def read(cls, path: Path) -> "SavedAnswers":
@@ -29,7 +30,8 @@ class SavedAnswers:
         rows = (tuple(record[name] for name, _ in _COLUMNS) for record in journal.records())
         columns = np.fromiter(rows, _COLUMNS)
         hashes = [value.decode() for value in columns["image_hash"]]
-        return cls(journal.rows()[: len(columns)], columns["label"], columns["atfd"], hashes)
+        log_probs = journal.rows()[: len(columns)]
+        return cls(log_probs, columns["label"], columns["atfd"], hashes, columns["index"])
 
     def scores(self) -> Scores:
         scores = Scores()
@@ -45,7 +47,8 @@ def finish(
 
     answers = SavedAnswers.read(folder.path)
     scores = answers.scores()
-    results = {**scores.summary(), "atfd": float(answers.atfd.mean()), **details}
+    atfd = None if np.isnan(answers.atfd).any() else float(answers.atfd.mean())
+    results = {**scores.summary(), "atfd": atfd, **details}
     results["images_digest"] = images_digest(sorted(answers.image_hashes))
     counts = {use: sum(map(set(x).__contains__, answers.image_hashes)) for use, x in fitted.items()}
     results["seen_in"] = details.get("seen_in", {}) | {use: n for use, n in counts.items() if n}

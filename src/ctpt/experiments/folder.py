@@ -75,6 +75,10 @@ class RunFolder:
             f"{self.path} holds {what}. Choose another --output-dir, or give --overwrite."
         )
 
+    def is_external(self) -> bool:
+        """Whether it holds the answers of another program, which `save_run` wrote."""
+        return self.settings_path.exists() and "external" in self._settings()["settings"]
+
     def classes(self) -> list[str]:
         return self._settings()["classes"]
 

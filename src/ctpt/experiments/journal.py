@@ -18,7 +18,8 @@ from ctpt.checks import check_format
 FORMAT = 1
 _FIELDS: dict[str, Any] = {
     **dict.fromkeys(["format", "index", "label", "prediction"], int),
-    **dict.fromkeys(["confidence", "atfd"], int | float),
+    "confidence": int | float,
+    "atfd": int | float | None,
     **dict.fromkeys(["path", "image_hash"], str),
 }
 _HEADER = 128  # bytes; NumPy pads the header of any two-dimensional array to this

@@ -1,20 +1,20 @@
 """The finished runs in a tree of folders."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from ctpt.calibration.uncertainty import ece_floor, ece_interval
 from ctpt.errors import CtptError, InputError, MissingError
 from ctpt.experiments.folder import RECIPES, RunFolder, read_versioned
+from ctpt.experiments.measures import Measures
 from ctpt.files import write_json
+from ctpt.mappings import flattened
 
 _RECIPES_FORMAT = 1
+_EVALUATOR = "TEST.EVALUATOR Calibration"
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +22,7 @@ class Run:
     path: Path
     results: dict[str, Any]
     settings: dict[str, Any]  # flat: `optim.lr`
+    row: dict[str, Any]  # the `label` and the `place` that its grid gave it, if any
 
     @classmethod
     def read(cls, path: Path) -> "Run":
@@ -33,7 +34,10 @@ class Run:
         settings = settings | {
             "images_hash": f"{settings.get('images_hash')}{results.get('images_digest', '')}"
         }
-        return cls(path, results, dict(_flatten(settings | read_recipes(path))))
+        flat = flattened(settings | read_recipes(path))
+        if "defaults" in results:
+            flat["defaults"] = results["defaults"]
+        return cls(path, results, flat, _from_sweep(path, "row"))
 
     @property
     def sampled(self) -> bool:
@@ -52,19 +56,8 @@ class Run:
         return settings.get("train_hash", "") != settings.get("images_hash")
 
     @cached_property
-    def chance(self) -> dict[str, float]:
-        """ECE's interval and floor, in percent. Empty if the predictions are not all there."""
-        try:
-            records = RunFolder(self.path).journal().records()
-            pairs = [(r["confidence"], r["prediction"] == r["label"]) for r in records]
-        except CtptError:
-            return {}
-        if len(pairs) != self.results.get("n"):
-            return {}
-        confidence, correct = np.array(pairs).T
-        values = (*ece_interval(confidence, correct), ece_floor(confidence))
-        names = ("ece_low", "ece_high", "ece_floor")
-        return {name: 100 * value for name, value in zip(names, values, strict=True)}
+    def measures(self) -> Measures:
+        return Measures(self.path, self.results)
 
 
 def find_runs(tops: Iterable[Path]) -> tuple[list[Run], list[str]]:
@@ -87,27 +80,34 @@ def find_runs(tops: Iterable[Path]) -> tuple[list[Run], list[str]]:
                     notes.append(f"Left out: {error}")
             elif "predictions.jsonl" in files or (path / "shards").is_dir():
                 notes.append(f"Left out: {path} is not finished.")
+            elif "settings.json" not in files and _has_dassls_result(path / "log.txt"):
+                notes.append(f"Left out: {path} has only a log. Test it with {_EVALUATOR}.")
     return runs, notes
 
 
-def write_recipes(path: Path, recipes: dict[str, str]) -> None:
+def write_recipes(path: Path, recipes: dict[str, str], row: dict[str, Any] | None = None) -> None:
     """A prompt that is trained anew for each seed has another hash each time.
 
     `recipes` holds what reports compare in place of such hashes: how each file was made.
     """
-    if recipes:
-        write_json(path / RECIPES, {"format": _RECIPES_FORMAT, "recipes": recipes})
+    if recipes or row or (path / RECIPES).exists():
+        write_json(
+            path / RECIPES, {"format": _RECIPES_FORMAT, "recipes": recipes, "row": row or {}}
+        )
 
 
 def read_recipes(path: Path) -> dict[str, str]:
+    return _from_sweep(path, "recipes")
+
+
+def _from_sweep(path: Path, key: str) -> dict[str, Any]:
     if not (path / RECIPES).is_file():
         return {}
-    return read_versioned(path / RECIPES, _RECIPES_FORMAT).get("recipes", {})
+    return read_versioned(path / RECIPES, _RECIPES_FORMAT).get(key, {})
 
 
-def _flatten(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in settings.items():
-        if isinstance(value, dict):
-            yield from _flatten(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
+def _has_dassls_result(log: Path) -> bool:
+    try:
+        return b"=> result" in log.read_bytes()
+    except OSError:
+        return False

@@ -1,9 +1,11 @@
 """Running a grid: skipping what is finished, and going on past what is missing."""
 
 import gc
+import math
 import shutil
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +13,14 @@ from ctpt import ranks
 from ctpt.errors import CtptError, PassedOverError
 from ctpt.experiments.data import Data
 from ctpt.experiments.downloads import absent_benchmark, advice, with_data
-from ctpt.experiments.grid import CHECKPOINT, Grid, Job
+from ctpt.experiments.grid import EACH, Grid, Job
 from ctpt.experiments.identity import digest, without_seed
 from ctpt.experiments.runs import write_recipes
 from ctpt.experiments.setup import build_trainer, configure, dataset_label
+from ctpt.experiments.shards import shard_of
 from ctpt.experiments.statistics import compute_statistics
 from ctpt.experiments.trainers.base import configured_hardware
+from ctpt.experiments.variants import CHECKPOINT, NODE
 from ctpt.files import json_digest
 from ctpt.methods.source_statistics import default_path
 from ctpt.model.backbone import Backbone
@@ -27,9 +31,16 @@ from ctpt.model.unpickle import load_inert
 class Sweep:
     """`Sweep(grid).run()` leaves the outcome in `finished`, `missing` and `failures`."""
 
-    def __init__(self, grid: Grid, download: bool = False, scratch_cache: bool = False) -> None:
-        self.groups = grid.groups()
-        self._download, self._scratch_cache = download, scratch_cache
+    def __init__(
+        self,
+        grid: Grid,
+        download: bool = False,
+        scratch_cache: bool = False,
+        shard: tuple[int, int] = (1, 1),
+    ) -> None:
+        """With a `shard` (i, n), it does the ith of n parts."""
+        self.groups = [sorted(jobs, key=_fewer_views) for jobs in shard_of(grid.groups(), *shard)]
+        self._download, self._scratch_cache, self._shard = download, scratch_cache, shard[0]
         self._trained: dict[Path, bool] = {}
         self._backbones: dict[str, Backbone] = {}
         self.finished: list[Path] = []
@@ -38,14 +49,15 @@ class Sweep:
         self.failures: dict[str, list[Path]] = defaultdict(list)  # folders, by message
 
     def run(self) -> "Sweep":
-        for place, jobs in enumerate(self.groups):
+        total, numbers = sum(map(len, self.groups)), count(1)
+        for jobs in self.groups:
             first = jobs[0]
             if not self._has_data(first, first.cfg().TEST.SPLIT):
                 continue
-            scratch = first.folder.parents[1] / f".features-{first.folder.name}"
+            scratch = first.folder.parents[1] / f".features-{first.folder.name}-{self._shard}"
             cache = {"TRAINER.CTPT.CACHE": str(scratch) if self._scratch_cache else True}
-            for number, job in enumerate(jobs, place * len(jobs) + 1):
-                print(f"[{number}/{len(self.groups) * len(jobs)}] {job.folder}", flush=True)
+            for job in jobs:
+                print(f"[{next(numbers)}/{total}] {job.folder}", flush=True)
                 try:
                     if job.training is None or self._train(job.training):
                         self._test(job, job.cfg(cache))
@@ -87,14 +99,14 @@ class Sweep:
 
     def _test(self, job: Job, cfg: Any) -> None:
         trainer = self._trainer(cfg)
-        recipes = self._recipes(job, trainer)
+        recipes = job.recipes | self._recipes(job, trainer)
         if trainer.learned is None:
             trainer.set_up_training()
         if trainer.is_finished():
             self.skipped += 1
         else:
             self._past_unreadable(job, trainer.test if trainer.learned else trainer.train)
-        ranks.on_first(lambda: write_recipes(job.folder, recipes))
+        ranks.on_first(lambda: write_recipes(job.folder, recipes, job.row))
         self.finished.append(job.folder)
 
     def _recipes(self, job: Job, trainer: Any) -> dict[str, str]:
@@ -103,6 +115,8 @@ class Sweep:
             return {}
         checkpoint = trainer.learned.checkpoint
         trained = without_seed(checkpoint.extras.get("settings", {}))
+        if job.recipes.get("trained_on") == EACH:
+            trained = {k: v for k, v in trained.items() if k not in ("dataset", "trained_on")}
         recipe = digest(trained) if job.training else json_digest(job.pattern)[:16]
         if trainer.cfg.TRAINER.NAME != "PromptAlignCTPT" or trainer.options.ALIGN.STATS:
             return {"checkpoint": recipe}
@@ -124,6 +138,12 @@ class Sweep:
         self.failures[str(error)].append(job.folder)
 
 
+def _fewer_views(job: Job) -> float:
+    """The jobs with the most views go first, so that their cache serves the others."""
+    views = job.options.get(f"{NODE}VIEWS")
+    return -views if isinstance(views, int) else -math.inf
+
+
 def _statistics_config(training: Job, cfg: Any) -> Any:
     options = {
         "TRAINER.NAME": "PromptAlignCTPT",
@@ -133,5 +153,6 @@ def _statistics_config(training: Job, cfg: Any) -> Any:
         "TRAINER.CTPT.DEVICE": cfg.TRAINER.CTPT.DEVICE,
         "TRAINER.CTPT.PREC": cfg.TRAINER.CTPT.PREC,
         CHECKPOINT: str(training.folder),
+        "DATASET.CLASS_NAMES": training.cfg().DATASET.CLASS_NAMES,
     }
     return configure(training.dataset, None, options, training.root)

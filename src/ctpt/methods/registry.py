@@ -54,7 +54,7 @@ BUILT_IN = frozenset(METHODS)
 _TAKEN = (
     "method seed classes backbone checkpoint dataset precision device cache prec weights trainer "
     "split limit images code temperature align swap options limit_seed source descriptions "
-    "defaults external row"
+    "defaults external row prompt_files"
 )
 
 
@@ -123,6 +123,16 @@ def resolve(
     own = {key: like(key, values[key], default) for key, default in chosen.options.items()}
     seed = max(0, integer("seed", seed, -1))  # Dassl's default is -1
     return Settings(name, **common, seed=seed, options=own)
+
+
+def unused_options(method: Method) -> set[str]:
+    """The options of any registered method that change nothing in this one."""
+    unused = {name for other in METHODS.values() for name in other.options} - set(method.options)
+    if method.regulariser is None:
+        unused.add("lam")
+    if method.tunes == "never":
+        unused |= {"lr", "steps"}
+    return unused if method.needs_views else unused | {"views", "augmix", "keep"}
 
 
 def _defaults(method: Method, dataset: str) -> dict[str, Any]:

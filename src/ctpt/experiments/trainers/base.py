@@ -34,6 +34,7 @@ class Trainer(TrainerX):
     an answer: the backbone decides the resolution and the normalisation.
     """
 
+    applies_our_options = True  # unlike a fork's own trainers
     learned: LearnedPrompt | None = None  # the prompt to test, or to start from
 
     def __init__(self, cfg: Any, backbone: Backbone | None = None) -> None:
@@ -71,6 +72,10 @@ class Trainer(TrainerX):
     def method_settings(self) -> Settings:
         """All that decides the answers, besides the data and the backbone."""
         raise NotImplementedError
+
+    def notes_for_reports(self) -> dict[str, Any]:
+        """More entries for `results.json`, which are no part of the run's identity."""
+        return {}
 
     def fitted_on(self) -> Fitted:
         return self.learned.checkpoint.extras.get("fitted_on", {}) if self.learned else {}
@@ -131,6 +136,7 @@ class Trainer(TrainerX):
         """Call inside `running`."""
         self.log(f"Finish training\nEvaluate on the *{settings['split']}* set")
         details, strict = {"settings": settings, **self._environment()}, self.data.is_benchmark
+        details |= self.notes_for_reports()
         results, scores = evaluate(
             self.folder, split, self.answerer(), details, self.fitted_on(), strict
         )

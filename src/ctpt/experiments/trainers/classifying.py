@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from functools import cached_property, partial
+from typing import Any
 
 from ctpt.classifier import Classifier
 from ctpt.errors import ImageError, InputError
 from ctpt.experiments.code_digest import code_digest
 from ctpt.experiments.evaluation import Answerer
-from ctpt.experiments.identity import Settings
+from ctpt.experiments.identity import Settings, with_hashed_descriptions
 from ctpt.experiments.options import given_options
 from ctpt.experiments.trainers.base import Trainer
 from ctpt.methods.registry import BUILT_IN, METHODS, find_method, resolve
@@ -57,6 +58,14 @@ class ClassifyingTrainer(Trainer):
             return classifier.answer(classifier.encoder.encode_on_all_ranks(paths, as_stored))
 
         return Answerer(predict, order_seed=self.seed)
+
+    def notes_for_reports(self) -> dict[str, Any]:
+        """A report cannot look up the defaults of a user's method, which it does not import."""
+        name = self._settings.method
+        if set(name.split("+")) <= BUILT_IN:
+            return {}
+        defaults = resolve(name, self.data.name).describe()
+        return {"defaults": with_hashed_descriptions(defaults)}
 
     def method_settings(self) -> Settings:
         settings = self.model.settings.describe()
