@@ -16,7 +16,17 @@ from safetensors.torch import load_file
 
 from ctpt import Classifier, ece
 from ctpt.experiments.config import build_config, read_options
-from support import CLASSES, REPO, commands, peer, python, read_predictions, read_results, shared
+from support import (
+    CLASSES,
+    REPO,
+    code_blocks,
+    commands,
+    peer,
+    python,
+    read_predictions,
+    read_results,
+    shared,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -143,11 +153,11 @@ TRAINER_REGISTRY.register(TPT)
     assert "already registered" in with_dassl("-c", program, check=False).stderr
 
 
-def test_the_docs_commands_and_the_evaluator_on_a_forks_own_trainer(root, vit):
-    """CoOp's ZeroshotCLIP, untouched, and we both find the tiny model in the place of RN50."""
-    checkout, model = fork("CoOp", "last"), str(Path("tiny.pt").resolve())
+def launcher(vit):
+    """A program that runs a script, in which CoOp and we find the tiny model in RN50's place."""
+    model = str(Path("tiny.pt").resolve())
     torch.save(vit.state_dict(), model)
-    launch = f"""
+    return f"""
 import pathlib, runpy, sys, clip.clip, clip.model, ctpt.model.loaders
 clip.clip._download = lambda *_: {model!r}
 ctpt.model.loaders.catalogue.fetch = lambda _: pathlib.Path({model!r})
@@ -155,7 +165,11 @@ clip.model.convert_weights = id
 sys.argv.pop(0)
 runpy.run_path(sys.argv[0], run_name="__main__")
 """
-    outputs = []
+
+
+def test_the_docs_commands_and_the_evaluator_on_a_forks_own_trainer(root, vit):
+    """CoOp's ZeroshotCLIP is untouched."""
+    checkout, launch, outputs = fork("CoOp", "last"), launcher(vit), []
     for command in commands("docs/forks.md"):
         arguments = shlex.split(command.replace("$DATA", str(root)))[1:]
         if "Calibration" in arguments:
@@ -171,6 +185,49 @@ runpy.run_path(sys.argv[0], run_name="__main__")
     expected = 100 * ece([answer.confidence for answer in answers], correct)
     assert f"* accuracy: {np.mean(correct):.1%}" in output
     assert float(re.search(r"\* ece: (.*?)%", output)[1]) == pytest.approx(expected, abs=0.011)
+
+
+def apply_the_docs(diff, path):
+    """A diff of `docs/forks.md`, whose unchanged and removed lines occur once in the file."""
+    old, new = (
+        "".join(line[1:] for line in diff.splitlines(True) if line[0] != sign) for sign in "+-"
+    )
+    assert path.read_text().count(old) == 1
+    path.write_text(path.read_text().replace(old, new))
+
+
+def test_a_forks_coop_trains_with_the_docs_edits_and_is_reported(cli, run_args, root, vit):
+    checkout, dassl = fork("CoOp", "last"), fork("Dassl.pytorch")
+    coop = checkout / "trainers/coop.py"
+    coop.write_text("import ctpt\n" + coop.read_text())
+    files = (coop, coop, dassl / "dassl/optim/lr_scheduler.py")
+    for diff, path in zip(code_blocks("docs/forks.md", "diff"), files, strict=True):
+        apply_the_docs(diff, path)
+    options = [
+        "TEST.EVALUATOR",
+        "Calibration",
+        "TEST.FINAL_MODEL",
+        "best_val",
+        "INPUT.SIZE",
+        (32, 32),
+    ]
+    options += ["OPTIM.MAX_EPOCH", 2, "DATALOADER.NUM_WORKERS", 0, "TRAINER.COOP.PREC", "fp32"]
+    options += ["TRAINER.CTPT.LAMBDA", 100, "DATASET.LIMIT", 3]
+    flags = ["--root", root, "--trainer", "CoOp", "--output-dir", Path("output/coop").resolve()]
+    flags += ["--dataset-config-file", "configs/datasets/eurosat.yaml", "--config-file", COOP_YAML]
+    env = {"PYTHONPATH": dassl, "CTPT_ENGINE": "auto", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": 1}
+    done = python("-c", launcher(vit), "train.py", *flags, *options, cwd=checkout, **env)
+    assert "ignores DATASET.LIMIT and TRAINER.CTPT.LAMBDA" in done.stderr
+    assert float(re.search(r"loss (\S+)", done.stdout)[1]) < 0  # cross-entropy alone is positive
+
+    results = read_results(Path("output/coop"))
+    assert results["n"] == 15  # the test split, and not the last validation
+    assert re.findall(r"\* ece: (.*?)%", done.stdout)[-1] == f"{results['ece']:.2f}"
+    ours = ["--trainer", "ZeroShot", "--output-dir", "output/ours"]
+    cli(*run_args, *ours)
+    hashes = [[x["image_hash"] for x in read_predictions(run)] for run in Path("output").iterdir()]
+    assert hashes[0] == hashes[1]
+    assert "RN50 CoOp " in cli("report").out
 
 
 def test_few_shot_samples_are_coops(real_root):
