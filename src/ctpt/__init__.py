@@ -17,12 +17,14 @@ __all__ = [
     "extend_cfg",
     "load_backbone",
     "register_method",
+    "save_run",
 ]
 
 if TYPE_CHECKING:
     from ctpt.calibration.metrics import ece
     from ctpt.classifier import Classifier
     from ctpt.errors import CtptError
+    from ctpt.experiments.external import save_run
     from ctpt.experiments.options import extend_cfg
     from ctpt.methods.evidence import Evidence
     from ctpt.methods.losses import atfd
@@ -50,6 +52,7 @@ else:
         "extend_cfg": "ctpt.experiments.options",
         "load_backbone": "ctpt.model.loaders",
         "register_method": "ctpt.methods.registry",
+        "save_run": "ctpt.experiments.external",
     }
 
     def __getattr__(name: str) -> Any:
