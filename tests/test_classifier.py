@@ -232,3 +232,10 @@ def test_a_file_of_prompts_stands_for_its_lines(vit, tmp_path):
             "a photo of a",
             "art of the {}.",
         )
+
+
+@pytest.mark.parametrize(
+    "classes", [{"1": "dog", "0": "cat"}, {1: "dog", 0: "cat"}, {"dog": 1, "cat": 0}]
+)
+def test_a_label_map_gives_its_names_in_order(vit, classes):
+    assert Classifier(classes, vit).classes == ["cat", "dog"]

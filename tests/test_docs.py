@@ -32,7 +32,9 @@ def _newcomer(vit, weights, root, monkeypatch):
 
 
 @pytest.mark.usefixtures("_newcomer")
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/methods.md", "docs/forks.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/methods.md", "docs/forks.md"]
+)
 def test_python_examples(page, capsys):
     class TptModel:
         def get_text_features(self):

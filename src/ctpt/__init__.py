@@ -15,13 +15,14 @@ __all__ = [
     "atfd",
     "ece",
     "extend_cfg",
+    "load",
     "load_backbone",
     "register_method",
 ]
 
 if TYPE_CHECKING:
     from ctpt.calibration.metrics import ece
-    from ctpt.classifier import Classifier
+    from ctpt.classifier import Classifier, load
     from ctpt.errors import CtptError
     from ctpt.experiments.options import extend_cfg
     from ctpt.methods.evidence import Evidence
@@ -48,6 +49,7 @@ else:
         "atfd": "ctpt.methods.losses",
         "ece": "ctpt.calibration.metrics",
         "extend_cfg": "ctpt.experiments.options",
+        "load": "ctpt.classifier",
         "load_backbone": "ctpt.model.loaders",
         "register_method": "ctpt.methods.registry",
     }

@@ -4,9 +4,13 @@ import difflib
 import math
 import numbers
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
+from typing import Any, TypeVar
 
 from ctpt.errors import InputError
+
+T = TypeVar("T")
 
 
 def spelling(name: object) -> str:
@@ -22,6 +26,12 @@ def choose(kind: str, name: object, choices: Iterable[str]) -> str:
     near = difflib.get_close_matches(spelling(name), known, n=1)
     hint = f" Did you mean {known[near[0]]!r}?" if near else ""
     raise InputError(f"Unknown {kind} {name!r}.{hint} Choices: {', '.join(known.values())}.")
+
+
+def from_keywords(kind: type[T], given: Mapping[str, Any]) -> T:
+    """The dataclass `kind`, or an error that offers the nearest of its fields."""
+    known = [field.name for field in fields(kind)]  # type: ignore[arg-type]
+    return kind(**{choose("option", key, known): value for key, value in given.items()})
 
 
 def number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:

@@ -1,11 +1,10 @@
 """The Python interface: class names and images in, calibrated probabilities out."""
 
-import copy
 import json
-import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,27 +13,31 @@ import torch.nn.functional as F
 from safetensors.torch import save
 from torch import Tensor
 
+from ctpt import classifier_file
 from ctpt.benchmarks import FINE_GRAINED, SHIFTS
-from ctpt.checks import choose
+from ctpt.calibration.calibrator import Calibrator
+from ctpt.calibration.threshold import Threshold, find_threshold
+from ctpt.checks import choose, switch
 from ctpt.errors import ImageError, InputError
 from ctpt.files import write_bytes
 from ctpt.images.cache import cache_folder
 from ctpt.images.decode import Images
-from ctpt.images.encoder import Encoder, map_readable, raising
+from ctpt.images.encoder import Encoder, raising
 from ctpt.images.loader import ReadAhead
-from ctpt.images.views import ViewPlan
-from ctpt.methods.predictor import Predictor, State, written_prompts
+from ctpt.labels import label_indices
+from ctpt.methods.predictor import State
 from ctpt.methods.registry import DEFAULT_METHOD, resolve
-from ctpt.methods.settings import OPTIONS, PHOTO, Settings, read_prompts
-from ctpt.model.backbone import Backbone
+from ctpt.methods.settings import OPTIONS, Settings
+from ctpt.model.backbone import Backbone, Origin
 from ctpt.model.learned import LearnedPrompt
 from ctpt.model.loaders import DEFAULT_BACKBONE, BackboneSource, load_backbone
-from ctpt.model.overflow import redo_overflows
-from ctpt.model.prompts import Prompt
-from ctpt.prediction import Prediction, class_list, from_log_probs
+from ctpt.pipeline import Pipeline, Recipe
+from ctpt.prediction import Prediction, class_list
 
 EMBEDDINGS_FORMAT = 1
-_ARGUMENTS = {*OPTIONS, "method", "checkpoint", "precision", "device", "seed", "cache"}
+_ARGUMENTS = {*OPTIONS, "method", "checkpoint", "other", "precision", "device", "seed", "cache"}
+
+PathLike = str | os.PathLike[str]
 
 
 class Classifier:
@@ -50,6 +53,7 @@ class Classifier:
             `.txt` file of them. `None` is the method's own, which is mostly `"a photo of a"`.
         checkpoint: A learned prompt in the place of `prompt`: a file, a training run's folder or a
             `LearnedPrompt`.
+        other: Add a last class, "other", for images that belong to none of the classes.
         dataset: A benchmark's name, such as `"ImageNetA"`, for the settings published for it.
         precision: `"fp32"`, `"fp16"` or `"bf16"`. `"auto"` is fp16 on CUDA and fp32 on a CPU.
         device: `"cpu"`, `"cuda"` or `"cuda:N"`. `"auto"` is CUDA where there is one.
@@ -63,27 +67,29 @@ class Classifier:
         classes: Iterable[str],
         backbone: BackboneSource = DEFAULT_BACKBONE,
         method: str | None = None,
-        prompt: str | os.PathLike[str] | Sequence[str] | None = None,
+        prompt: PathLike | Sequence[str] | None = None,
         *,
-        checkpoint: str | os.PathLike[str] | LearnedPrompt | None = None,
+        checkpoint: PathLike | LearnedPrompt | None = None,
+        other: bool = False,
         dataset: str = "",
         precision: str = "auto",
         device: str | torch.device = "auto",
         seed: int = 0,
-        cache: bool | str | os.PathLike[str] = False,
+        cache: bool | PathLike = False,
         **options: Any,
     ) -> None:
         names, folder = class_list(classes), cache_folder(cache)
-        self._learned = _learned_prompt(checkpoint, prompt)
+        if checkpoint is not None and resolve(prompt=prompt).prompt != resolve().prompt:
+            raise InputError("A checkpoint takes the place of the prompt. Give one or the other.")
+        learned = None if checkpoint is None else LearnedPrompt.given(checkpoint)
         if method is None:
-            method = "zeroshot" if self._learned else DEFAULT_METHOD
-            if self._learned and any(options.get(key) for key in ("lam", "lr", "steps")):
+            method = "zeroshot" if learned else DEFAULT_METHOD
+            if learned and any(options.get(key) for key in ("lam", "lr", "steps")):
                 raise InputError("To tune a checkpoint, name a method too, such as 'ctpt'.")
         dataset = dataset and choose("benchmark", dataset, (*FINE_GRAINED, *SHIFTS))
-        self._settings = resolve(method, dataset, seed, prompt=prompt, **options)
-        self._backbone = load_backbone(backbone, device, precision)
-        self._cache = folder
-        self._bind(names)
+        settings = resolve(method, dataset, seed, prompt=prompt, **options)
+        recipe = Recipe(names, settings, learned, switch("other", other))
+        self._pipeline = Pipeline(load_backbone(backbone, device, precision), recipe, folder)
 
     def predict(self, images: Images) -> list[Prediction]:
         """One prediction for each image. A single image gives a list of one.
@@ -97,208 +103,212 @@ class Classifier:
 
         `as_stored` ignores orientation, transparency and colour profiles, as the benchmarks do.
         """
-        if self.scope == "image":
-            plans = self._encoder.plans(images, as_stored)
-            return chain.from_iterable(map_readable(self._predict, batch) for batch in plans)
-        images = ReadAhead(images) if self.scope == "set" else images
-        return self.answer(chain.from_iterable(self._encoder.batches(images, as_stored)))
+        return self._pipeline.stream(images, as_stored)
 
     def answer(self, encoded: Iterable[Tensor | ImageError]) -> Iterator[Prediction | ImageError]:
         """As `stream`, for each image's view features [V, D] from `encoder`."""
-        state: State = {}
-
-        def predict(features: list[Tensor]) -> list[Prediction]:
-            return from_log_probs(self._classes, *self._answer(torch.stack(features), state))
-
-        size = math.inf if self.scope == "set" else self._predictor.method.batch
-        for group in _grouped(encoded, size):
-            yield from map_readable(predict, group)
+        return self._pipeline.stream_encoded(encoded)
 
     def encode(self, images: Images) -> Tensor:
         """Unit view features [B, V, D], in fp32 on the CPU. View 0 is the centre crop."""
         features = self._encode(images)
-        return F.normalize(features, dim=-1) if self._raw else features
+        return F.normalize(features, dim=-1) if self._pipeline.raw_centre else features
 
     def log_probs(self, features: Tensor) -> Tensor:
         """View features [B, V, D], for any V, to log-probabilities [B, C], in fp32 on the CPU."""
         features = self._checked(features)
         if len(features) == 0:
-            return torch.empty(0, len(self._classes))
-        return self._answer(features, {})[0]
+            return torch.empty(0, len(self.classes))
+        return self._pipeline.answer(features, {}).log_probs
 
-    def adapt(self, images: Images | Tensor) -> "Classifier":
+    def adapt(self, images: Images) -> "Classifier":
         """A classifier that has learned from these unlabelled images, and answers new ones singly.
 
-        It needs a stream or set method, such as `joint`. It also takes the result of `encode`.
+        It needs a stream or set method, such as `joint`, and also takes the result of `encode`.
+        What an earlier `adapt` or `calibrate` learned is dropped.
         """
-        if self._predictor.method.recall is None:
+        if self._pipeline.predictor.method.recall is None:
             raise InputError(
-                f"{self._settings.method} learns nothing from a set. Use the method joint."
+                f"{self.settings.method} learns nothing from a set. Use the method joint."
             )
-        features = self._checked(images) if self._are_features(images) else self._encode(images)
-        if len(features) == 0:
-            raise InputError("adapt needs at least one image.")
-        adapted = copy.copy(self)
-        adapted._state, adapted._twin = {}, None
-        self._predictor.answer(features, adapted._state)
-        return adapted
+        state: State = {}
+        fresh = self._pipeline.having(state=None, calibrator=None)
+        fresh.answer(self._features(images), state)
+        return _running(fresh.having(state=state))
+
+    def calibrate(self, images: Images, labels: Iterable[str | int]) -> "Classifier":
+        """A classifier with the same answers, and confidences that are fitted on these labels.
+
+        `labels` are names or indices. `images` may be the result of `encode`.
+        """
+        truth, plain = label_indices(labels, self.classes), self._pipeline.having(calibrator=None)
+        features = self._features(images)
+        if len(features) != len(truth):
+            raise InputError(f"There are {len(features):,} images, but {len(truth):,} labels.")
+        calibrator = Calibrator.fit(plain.answer(features, {}).log_probs, truth)
+        return _running(plain.having(calibrator=calibrator))
+
+    def threshold(self, accuracy: float) -> Threshold:
+        """The confidence above which answers have this accuracy, by the labels of `calibrate`."""
+        if (calibrator := self._pipeline.recipe.calibrator) is None:
+            raise InputError("A threshold rests on labels. Call calibrate(images, labels) first.")
+        return find_threshold(calibrator.confidence, calibrator.correct, accuracy)
 
     def with_classes(self, classes: Iterable[str]) -> "Classifier":
-        """A classifier for other names on the same weights, without what `adapt` has learned."""
-        other = copy.copy(self)
-        other._bind(class_list(classes))
-        return other
+        """For other names, on the same weights, without what `adapt` and `calibrate` learned."""
+        own = self._pipeline
+        recipe = replace(own.recipe, classes=class_list(classes), state=None, calibrator=None)
+        return _running(Pipeline(own.backbone, recipe, own.cache))
+
+    def save(self, path: PathLike) -> None:
+        """Write all but the backbone's weights to one file, which `ctpt.load` reads."""
+        classifier_file.write(Path(path).expanduser(), self._pipeline.recipe, self.backbone)
+
+    def describe(self) -> dict[str, Any]:
+        """All that decides the answers, as plain data."""
+        about = classifier_file.describe(self._pipeline.recipe, self.backbone)
+        return about | {"precision": self.backbone.hardware.precision}
 
     def class_embeddings(self) -> Tensor:
         """[C, D], for a method that gives all images the same ones, such as `static`.
 
         The logits of a unit image feature are `logit_scale * feature @ class_embeddings().T`.
         """
-        if self._predictor.per_image or self._predictor.method.readout:
+        own = self._pipeline
+        if own.predictor.per_image or own.predictor.method.readout:
             raise InputError("These class embeddings depend on the image. Use the method static.")
-        exact = self if self._backbone.hardware.precision == "fp32" else self._in_fp32()
-        return exact._predictor.class_features().mean(0)[0].cpu()
+        if own.encoder.backbone.image_prompts:
+            raise InputError("MaPLe's class embeddings need its image prompts too. Use save.")
+        if own.recipe.other or own.recipe.calibrator:
+            raise InputError("Class embeddings cannot hold 'other' or a calibration. Use save.")
+        exact = own if own.backbone.hardware.dtype == torch.float32 else own.in_fp32
+        return exact.predictor.class_features().mean(0)[0].cpu()
 
-    def save_embeddings(self, path: str | os.PathLike[str]) -> None:
+    def save_embeddings(self, path: PathLike) -> None:
         """Write `class_embeddings` and `logit_scale` as safetensors, with the class names."""
         tensors = {
             "embeddings": self.class_embeddings(),
             "logit_scale": torch.tensor(self.logit_scale),
         }
         about = {"format": EMBEDDINGS_FORMAT, "classes": self.classes, "weights": self.weights}
-        about |= {"backbone": self._backbone.name, "settings": self._settings.describe()}
+        learned = self._pipeline.recipe.learned
+        settings = self.settings.describe() | (learned.describe() if learned else {})
+        about |= {"backbone": self.backbone.name, "settings": settings}
         metadata = {key: json.dumps(value) for key, value in about.items()}
         write_bytes(Path(path).expanduser(), save(tensors, metadata))
 
     @property
     def classes(self) -> list[str]:
-        return list(self._classes)
+        return self._pipeline.recipe.names
 
     @property
     def settings(self) -> Settings:
-        return self._settings
+        return self._pipeline.recipe.settings
 
     @property
     def backbone(self) -> Backbone:
-        return self._backbone
+        return self._pipeline.backbone
 
     @property
     def encoder(self) -> Encoder:
-        return self._encoder
+        return self._pipeline.encoder
 
     @property
     def scope(self) -> str:
         """Whether an answer depends on its `"image"` alone, on a `"stream"` or on a `"set"`."""
-        return self._predictor.method.scope if self._state is None else "image"
+        return self._pipeline.scope
 
     @property
     def logit_scale(self) -> float:
-        return self._backbone.logit_scale
+        return self.backbone.logit_scale
 
     @property
     def weights(self) -> str:
         """The backbone's fingerprint."""
-        return self._backbone.fingerprint
+        return self.backbone.fingerprint
 
     def __setattr__(self, name: str, value: object) -> None:
-        if not name.startswith("_") and (hasattr(Classifier, name) or name in _ARGUMENTS):
+        if name in _ARGUMENTS or isinstance(getattr(Classifier, name, None), property):
             way = "with_classes(names)" if name == "classes" else "a new Classifier on its backbone"
             raise InputError(f"A classifier's {name} cannot be assigned. Use {way}.")
         super().__setattr__(name, value)
 
-    def _bind(self, classes: list[str]) -> None:
-        settings, backbone = self._settings, self._backbone
-        if self._learned:
-            backbone, prompt = _as_trained(self._learned, backbone, classes, settings)
-            prompts = [prompt]
-        else:
-            prompts = written_prompts(backbone, classes, settings)
-        self._classes = classes
-        self._raw = bool(self._learned and self._learned.raw_meta_input)
-        views = (settings.views, settings.augmix, settings.seed)
-        self._encoder = Encoder(backbone, *views, self._cache, self._raw)
-        self._predictor = Predictor(self._backbone, prompts, settings)
-        self._state: State | None = None  # what `adapt` has learned
-        self._twin: Classifier | None = None
+    def __copy__(self) -> "Classifier":
+        return _running(self._pipeline)
 
-    def _predict(self, plans: list[ViewPlan]) -> list[Prediction]:
-        def compute(backbone: Backbone, part: slice) -> Tensor:
-            own = self if backbone is self._backbone else self._in_fp32()
-            return torch.column_stack(own._answer(own._encoder.encode(plans[part]), {}))
+    def __deepcopy__(self, _: object) -> "Classifier":
+        return _running(self._pipeline)  # which never changes
 
-        rows = redo_overflows(self._backbone, compute, f"An answer of {self._settings.method}")
-        return from_log_probs(self._classes, rows[:, :-1], rows[:, -1])
-
-    def _in_fp32(self) -> "Classifier":
-        if self._twin is None:
-            twin = copy.copy(self)
-            twin._backbone = self._backbone.in_fp32
-            twin._bind(self._classes)
-            twin._state, self._twin = self._state, twin
-        return self._twin
-
-    def _answer(self, features: Tensor, state: State) -> tuple[Tensor, Tensor]:
-        if self._state is None:
-            return self._predictor.answer(features, state)
-        return self._predictor.answer(features, self._state, recall=True)
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Packed weights cannot be pickled, so the other process loads the backbone itself."""
+        own, hardware = self._pipeline, self.backbone.hardware
+        backbone = (own.backbone.origin, self.weights, str(hardware.device), hardware.precision)
+        return _unpickled, (backbone, own.recipe, own.cache)
 
     def _encode(self, images: Images) -> Tensor:
-        batches = self._encoder.batches(ReadAhead(images))
+        batches = self.encoder.batches(ReadAhead(images))
         rows = [torch.stack(raising(batch)).cpu() for batch in batches]
-        return torch.cat([torch.empty(0, self._settings.views, self._backbone.dimension), *rows])
+        return torch.cat([torch.empty(0, self.settings.views, self.backbone.dimension), *rows])
 
-    def _are_features(self, given: object) -> bool:
-        if not (isinstance(given, Tensor) and given.is_floating_point() and given.ndim == 3):
-            return False
-        lengths = given.float().norm(dim=-1)
-        return given.shape[2] == self._backbone.dimension and bool(
-            (lengths - 1).abs().le(0.01).all()
-        )
+    def _features(self, given: Any) -> Tensor:
+        """Of images, unless these are unit features already."""
+        is_float = isinstance(given, Tensor) and given.is_floating_point() and given.ndim == 3
+        are_unit = is_float and (given.float().norm(dim=-1) - 1).abs().le(0.01).all()
+        features = self._checked(given) if are_unit else self._encode(given)
+        if len(features) == 0:
+            raise InputError("At least one image is needed.")
+        return features
 
     def _checked(self, features: Any) -> Tensor:
-        features, dimension = torch.as_tensor(features).detach(), self._backbone.dimension
+        features, dimension = torch.as_tensor(features).detach(), self.backbone.dimension
         if features.ndim != 3 or features.shape[1] == 0 or features.shape[2] != dimension:
             raise InputError(
                 f"features must be [images, views, {dimension}], got {list(features.shape)}."
             )
         if not features.isfinite().all():
             raise InputError("features hold NaN or infinity.")
-        if self._raw:
+        if self._pipeline.raw_centre:
             raise InputError("A meta-net that reads raw features needs the images. Use predict.")
-        with self._backbone.hardware.isolated():
+        with self.backbone.hardware.isolated():
             return F.normalize(features.float(), dim=-1)
 
 
-def _learned_prompt(checkpoint: Any, prompt: object) -> LearnedPrompt | None:
-    if checkpoint is None:
-        return None
-    if prompt is not None and read_prompts("prompt", prompt) != PHOTO:
-        raise InputError("A checkpoint takes the place of the prompt. Give one or the other.")
-    return LearnedPrompt.given(checkpoint)
+def load(
+    path: PathLike,
+    backbone: BackboneSource | None = None,
+    *,
+    precision: str = "auto",
+    device: str | torch.device = "auto",
+    cache: bool | PathLike = False,
+) -> Classifier:
+    """Read a file from `Classifier.save`. Give `backbone` if it has moved, or was a live module."""
+    saved = classifier_file.read(Path(path).expanduser())
+    if (source := saved.backbone if backbone is None else backbone) is None:
+        raise InputError(f"{path} was made with a live module. Give that as the backbone.")
+    loaded = _same_weights(load_backbone(source, device, precision), saved.weights)
+    return _running(Pipeline(loaded, saved.recipe, cache_folder(cache)))
 
 
-def _as_trained(
-    learned: LearnedPrompt, backbone: Backbone, classes: list[str], settings: Settings
-) -> tuple[Backbone, Prompt]:
-    if learned.checkpoint.method == "MaPLe" and settings.steps:
+def _running(pipeline: Pipeline) -> Classifier:
+    classifier = Classifier.__new__(Classifier)
+    classifier._pipeline = pipeline
+    return classifier
+
+
+def _same_weights(backbone: Backbone, fingerprint: str) -> Backbone:
+    if backbone.fingerprint != fingerprint:
         raise InputError(
-            f"{learned.checkpoint.path} is a MaPLe checkpoint, which only PromptAlign can tune."
+            f"This classifier was made with the weights {fingerprint}, but {backbone.name} has "
+            f"{backbone.fingerprint}. Give the backbone that it was made with."
         )
-    model = learned.bind(backbone, classes)
-    model.learner.requires_grad_(False)
-    with backbone.hardware.isolated():
-        return model.as_trained()
+    return backbone
 
 
-def _grouped(
-    items: Iterable[Tensor | ImageError], size: float
-) -> Iterator[list[Tensor | ImageError]]:
-    """Lists with `size` readable images each, so that the encoder's batches change no answer."""
-    group, readable = [], 0
-    for item in items:
-        group.append(item)
-        readable += isinstance(item, Tensor)
-        if readable == size:
-            yield group
-            group, readable = [], 0
-    yield group
+def _unpickled(backbone: tuple[Any, ...], recipe: Recipe, cache: Path | None) -> Classifier:
+    return _running(Pipeline(_reloaded(*backbone), recipe, cache))
+
+
+@lru_cache(maxsize=1)  # a pool of processes unpickles the classifier for every task
+def _reloaded(origin: Origin, fingerprint: str, device: str, precision: str) -> Backbone:
+    backbone = load_backbone(origin.source, device, precision, origin.tokenizer)
+    return _same_weights(backbone, fingerprint)

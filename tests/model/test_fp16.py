@@ -26,6 +26,7 @@ pytestmark = [pytest.mark.weights, pytest.mark.slow]
 CAT = DEMO / "cat" / "chelsea.jpg"
 LISTS = {2: ["cat", "dog"], 196: IMAGENET_CLASSNAMES[200:396], 1000: IMAGENET_CLASSNAMES}
 TOLERANCE = 0.05  # RMS over the log-probabilities; a gradient that underflows gives 0.14 or more
+GRADIENT_TOLERANCE = 0.02
 
 
 @pytest.fixture(autouse=True)
@@ -54,10 +55,36 @@ def pixels(count):
 
 @pytest.mark.parametrize("count", LISTS)
 @pytest.mark.parametrize("method", METHODS)
-def test_every_method(backbones, features, method, count):
-    classifiers = [Classifier(LISTS[count], backbone, method) for backbone in backbones("RN50")]
-    given = features if classifiers[0].scope == "image" else features.transpose(0, 1)
-    assert rms(*(classifier.log_probs(given) for classifier in classifiers)) < TOLERANCE
+def test_every_method(backbones, features, method, count, monkeypatch):
+    """Adam's first step is the gradient's sign, which any rounding can turn where it is near zero.
+
+    So the gradients are held to each other, and then fp16 takes the step that fp32 took.
+    """
+    exact, adam = [], torch.optim.AdamW.step
+
+    def step_as_in_fp32(optimiser):
+        (parameters,) = optimiser.param_groups[0]["params"]
+        if classifier.backbone.hardware.precision == "fp32":
+            exact.append(parameters.grad)
+        else:
+            expected = exact.pop(0)
+            assert (parameters.grad - expected).norm() < GRADIENT_TOLERANCE * expected.norm()
+            parameters.grad = expected
+        adam(optimiser)
+
+    monkeypatch.setattr(torch.optim.AdamW, "step", step_as_in_fp32)
+    answers = []
+    for backbone in backbones("RN50"):
+        classifier = Classifier(LISTS[count], backbone, method)
+        given = features if classifier.scope == "image" else features.transpose(0, 1)
+        answers.append(classifier.log_probs(given))
+    assert rms(*answers) < TOLERANCE
+
+
+@pytest.mark.parametrize("count", LISTS)
+def test_ctpt_with_its_own_step(backbones, features, count):
+    full, half = (Classifier(LISTS[count], x).log_probs(features) for x in backbones("RN50"))
+    assert rms(full, half) < TOLERANCE
 
 
 def new_model(family, backbone, classes):

@@ -203,3 +203,9 @@ def test_tuned_parts_beside_a_prompt_are_refused_by_name(vit, tuned):
     torch.save({"state_dict": whole | {"prompt_learner.ctx": noise(4, 128)}}, "whole.pt")
     with pytest.raises(InputError, match=f"holds {tuned},") if tuned else nullcontext():
         assert Classifier(CLASSES, vit, checkpoint="whole.pt").predict(picture(0))
+
+
+def test_a_second_entry_of_tuned_tensors_is_refused(vit):
+    torch.save({"prompt_learner": {"ctx": noise(4, 128)}, "visual": {"VPT": noise(2, 128)}}, "a.pt")
+    with pytest.raises(InputError, match=r"holds visual\.VPT"):
+        Classifier(CLASSES, vit, checkpoint="a.pt")

@@ -192,3 +192,15 @@ def test_training_and_the_commands_take_any_backbone(cli, root, libraries, kind)
     flags = ["--classes", "cat,dog", "--backbone", folder, "--checkpoint", "coop", "--json"]
     assert len(json.loads(cli("predict", root / "eurosat/2750/c0", *flags).out)) == 9
     assert "MaPLe needs" in cli(*train_args(root, folder, "MaPLeCTPT", "maple"), status=1).err
+
+
+def test_names_that_a_tokenizer_cannot_tell_apart_are_refused(libraries):
+    with pytest.raises(CtptError, match="as one name"):
+        Classifier(["Ω", "Ж"], libraries["bert"].folder)
+
+
+def test_a_module_whose_own_answers_cannot_be_read_is_refused(vit):
+    edited = copy.deepcopy(vit)
+    edited.encode_text = lambda tokens: (vit.encode_text(tokens), None)
+    with pytest.raises(CtptError, match="Cannot load the backbone"):
+        load_backbone(edited)

@@ -185,6 +185,8 @@ def test_weights_that_are_not_one_whole_model_are_refused_by_name(vit):
     cases = {
         r"head\.weight beside CLIP": {f"clip.{k}": v for k, v in state.items()}
         | {"head.weight": torch.ones(2)},
+        r"lora\.up beside CLIP": {"state_dict": state, "lora": {"up": torch.ones(2, 2)}},
+        "text_residual beside CLIP": {"model": state, "text_residual": torch.ones(5, 48)},
         "several models: student, teacher": {"student": state, "teacher": state},
         r"lacks ln_final\.bias": {k: v for k, v in state.items() if k != "ln_final.bias"},
         r"shape of visual\.proj": state | {"visual.proj": torch.ones(3, 3)},

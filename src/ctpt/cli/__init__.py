@@ -14,6 +14,8 @@ from ctpt.errors import CtptError
 
 COMMANDS = {
     "predict": "classify your own images",
+    "adapt": "learn from a folder of unlabelled images, and save the classifier",
+    "calibrate": "fit the confidence on a few labelled images, and save the classifier",
     "run": "run a trainer on a data set (this is train.py)",
     "sweep": "run every row of one of the paper's tables",
     "report": "turn a tree of runs into a table",
@@ -51,7 +53,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"ctpt: error: {cause}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print(f"\nInterrupted. {getattr(module, 'AFTER_INTERRUPT', '')}", file=sys.stderr)
+        advice = getattr(module, "AFTER_INTERRUPT", "")
+        if advice and any(word.startswith("--overw") for word in argv):
+            advice += " Leave out --overwrite, which would start again."
+        print(f"\nInterrupted. {advice}", file=sys.stderr)
         return 130
 
 

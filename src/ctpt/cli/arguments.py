@@ -1,15 +1,11 @@
 """Arguments that several subcommands share."""
 
 import argparse
-from ast import literal_eval
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
 from ctpt.errors import InputError
 from ctpt.methods.settings import OPTIONS
-
-if TYPE_CHECKING:
-    from ctpt.classifier import Classifier
 
 # Each is the argument of `Classifier` by the same name.
 MODEL: dict[str, dict[str, Any]] = {
@@ -17,11 +13,11 @@ MODEL: dict[str, dict[str, Any]] = {
     "precision": {"default": "auto", "help": "fp32, fp16 or bf16 (default: fp16 on CUDA, or fp32)"},
     "device": {"default": "auto", "help": "cpu, cuda or cuda:N (default: CUDA if there is one)"},
 }
-_CLASSIFIER: dict[str, dict[str, Any]] = MODEL | {
-    "method": {"help": "such as ctpt (the default), joint or zeroshot"},
+RECIPE: dict[str, dict[str, Any]] = {
+    "other": {"action": "store_const", "const": True, "help": "add a class for none of these"},
+    "method": {"help": "such as ctpt, joint, static or zeroshot"},
     "checkpoint": {"help": "a learned prompt's file or run folder; only a --method tunes it"},
     "seed": {"type": int, "help": "of the random views (default: 0)"},
-    "cache": {"action": "store_true", "help": "keep view features on disk, for reruns"},
 }
 
 
@@ -30,8 +26,13 @@ def add_flags(parser: Any, flags: dict[str, dict[str, Any]]) -> None:
         parser.add_argument(f"--{name}", **details)
 
 
-def add_classifier_arguments(parser: argparse.ArgumentParser) -> None:
-    add_flags(parser.add_argument_group("model and method"), _CLASSIFIER)
+def add_classifier_arguments(parser: argparse.ArgumentParser, method: str = "ctpt") -> None:
+    group = parser.add_argument_group(f"the classifier (default: {method} on ViT-B/16)")
+    group.add_argument("--classes", help="a,b,c or a file of names")
+    group.add_argument("--classifier", type=Path, metavar="FILE", help="one that was saved")
+    add_flags(group, MODEL | RECIPE)
+    group.add_argument("--cache", action="store_true", help="keep view features on disk")
+    parser.set_defaults(backbone=None)  # a saved classifier names its own
     add = parser.add_argument_group("the method's options, with its own defaults").add_argument
     for name, option in OPTIONS.items():
         if option.kind is bool:
@@ -42,17 +43,13 @@ def add_classifier_arguments(parser: argparse.ArgumentParser) -> None:
     add("--option", action="append", default=[], metavar="NAME=VALUE", help="one that only it has")
 
 
-def build_classifier(classes: list[str], args: argparse.Namespace) -> "Classifier":
-    from ctpt.classifier import Classifier
-
-    given = {name: x for name in (*_CLASSIFIER, *OPTIONS) if (x := getattr(args, name)) is not None}
-    return Classifier(classes, **given | dict(map(_own_option, args.option)))
+def add_saving_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--output", type=Path, required=True, metavar="FILE", help="to save it as")
+    parser.add_argument("--overwrite", action="store_true", help="replace that file")
 
 
-def _own_option(text: str) -> tuple[str, Any]:
-    name, _, value = text.partition("=")
-    if not value:
-        raise InputError(f"--option takes NAME=VALUE, as in alpha=2, got {text!r}.")
-    with suppress(SyntaxError, ValueError):
-        return name, literal_eval(value)
-    return name, value
+def saving_path(args: argparse.Namespace) -> Path:
+    path = args.output.expanduser()
+    if path.is_dir() or (path.exists() and not args.overwrite):
+        raise InputError(f"{path} exists already. Choose another --output, or give --overwrite.")
+    return path

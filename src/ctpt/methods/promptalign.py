@@ -4,6 +4,7 @@ Its prompts enter the image encoder, so it works on the views themselves, not on
 """
 
 import os
+import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from functools import partial
@@ -14,6 +15,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ctpt.checks import from_keywords
 from ctpt.errors import ImageError, MissingError
 from ctpt.images.decode import Images
 from ctpt.images.encoder import Encoder, map_readable, raising
@@ -54,7 +56,7 @@ class PromptAlign:
         device: str | torch.device = "auto",
         **options: Any,
     ) -> None:
-        self.settings, self.align = tuning_settings(**options), Align(**align or {})
+        self.settings, self.align = tuning_settings(**options), from_keywords(Align, align or {})
         learned = LearnedPrompt.given(checkpoint)
         learned.checkpoint.require("MaPLe")
         model = learned.bind(load_backbone(backbone, device, precision), class_list(classes))
@@ -68,6 +70,7 @@ class PromptAlign:
             self._moments = moments.to(model.backbone.hardware.device)
         views = self.settings.views if self.settings.steps else 1
         self._encoder = Encoder(model.backbone, views, self.settings.augmix, self.settings.seed)
+        self._lock = threading.Lock()  # threads would tune the same prompts
         self._first_classes = self._class_features()
 
     def predict(self, images: Images) -> list[Prediction]:
@@ -87,7 +90,7 @@ class PromptAlign:
 
     def _predict(self, plan: ViewPlan) -> Prediction:
         backbone = self.model.backbone
-        with backbone.hardware.isolated():
+        with self._lock, backbone.hardware.isolated():
             return self.answer(render([plan], backbone.hardware.device, backbone.views_per_pass)[0])
 
     def answer(self, views: Tensor) -> Prediction:

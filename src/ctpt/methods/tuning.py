@@ -96,7 +96,10 @@ class PromptTuner:
         if self._reads_views:
             terms.append(checked(self.method.loss(evidence), shape, "loss"))
         if regulariser := self.method.regulariser:
-            terms.append(self.settings.lam * regulariser(evidence.classes))
+            term = regulariser(evidence.classes)
+            terms.append(
+                self.settings.lam * (checked(term, shape, "regulariser") if term.ndim else term)
+            )
         return sum(terms[1:], terms[0])
 
 

@@ -3,15 +3,23 @@
 import copy
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from ctpt.model.fingerprint import samples
 from ctpt.model.hardware import Hardware
-from ctpt.model.loss_scale import LossScale
+from ctpt.model.loss_scale import IMAGE_TOTAL, LossScale
 from ctpt.model.pretrained import Pretrained
+
+
+class Origin(NamedTuple):
+    """What `load_backbone` needs to load the same model again."""
+
+    source: str | nn.Module
+    tokenizer: Any = None
 
 
 class Backbone:
@@ -20,7 +28,8 @@ class Backbone:
     It reads no file and no module of the caller's once it is built.
     """
 
-    def __init__(self, model: Pretrained, hardware: Hardware) -> None:
+    def __init__(self, model: Pretrained, hardware: Hardware, origin: Origin) -> None:
+        self.origin = origin
         self.hardware = hardware
         self.name, self.fingerprint = model.name, model.fingerprint
         self.tokenizer, self.preprocessing = model.tokenizer, model.preprocessing
@@ -47,7 +56,7 @@ class Backbone:
     def _in_fp32(self) -> "Backbone":
         assert self._model is not None
         if self._unprompted is None:
-            return Backbone(self._model, Hardware(self.hardware.device, "fp32"))
+            return Backbone(self._model, Hardware(self.hardware.device, "fp32"), self.origin)
         return self._unprompted.in_fp32.with_image_prompts(self.image_prompts, self.fingerprint)
 
     def with_image_prompts(self, prompts: Sequence[Tensor], fingerprint: str) -> "Backbone":
@@ -71,7 +80,7 @@ class Backbone:
 
         Both are differentiable in `prompts`.
         """
-        scale, inputs = LossScale(), list[Tensor]()
+        scale, inputs = LossScale(IMAGE_TOTAL), list[Tensor]()
         prompts = [scale.input(prompt[None])[0] for prompt in prompts]
         features = self.visual(self.normalise(views), prompts, inputs if blocks else None)
         results = [F.normalize(features.float(), dim=-1), *(x.float() for x in inputs[:blocks])]

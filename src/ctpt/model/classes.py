@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from ctpt.model.backbone import Backbone
-from ctpt.model.loss_scale import LossScale
+from ctpt.model.loss_scale import TEXT_TOTAL, LossScale
 from ctpt.model.prompts import Prompt
 
 _SAVED_WIDTHS = 14  # what autograd keeps of a token in each block, in multiples of the width
@@ -44,7 +44,7 @@ class ClassEncoder:
 
         As in MaPLe, `deeper[j]` [B, M, W] overwrites the context's states before block j + 1.
         """
-        scale = LossScale()
+        scale = LossScale(TEXT_TOTAL)
         context, *deeper = map(scale.input, (context, *(deeper or self.prompt.deeper)))
         if len(self._parts) > 1 and context.requires_grad:
             parts = [checkpoint(x, context, deeper, use_reentrant=False) for x in self._parts]

@@ -5,9 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-# The gradients of all rows add up in the tokens that they share. It is their sum that must fit
-# fp16, whose largest value is just under 2^16.
-_TOTAL = 2.0**15
+# The gradients of all rows add up in the tokens that they share, so the sum of their peaks is
+# scaled to these. fp16 ends just under 2^16, and the ViT's backward pass enlarges a gradient.
+TEXT_TOTAL = 2.0**15
+IMAGE_TOTAL = 2.0**9
 
 
 class LossScale:
@@ -18,6 +19,9 @@ class LossScale:
     """
 
     factor: Tensor  # [B]
+
+    def __init__(self, total: float) -> None:
+        self.total = total
 
     def input(self, x: Tensor) -> Tensor:
         """[B, ...], unchanged."""
@@ -43,5 +47,5 @@ class _Scale(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         peaks = torch.cat([g.abs().amax(-1).flatten(1) for g in gradients], dim=1)  # [B, rows]
-        ctx.scale.factor = (_TOTAL / peaks.sum(1).clamp(min=1e-30)).log2().floor().exp2()
+        ctx.scale.factor = (ctx.scale.total / peaks.sum(1).clamp(min=1e-30)).log2().floor().exp2()
         return None, *(g * ctx.scale.factor_like(g) for g in gradients)

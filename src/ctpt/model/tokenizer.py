@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ctpt.errors import InputError
 
 PROBE = "A photo of 2 Great-White sharks, up close."
+_CLIPS_END = 49407
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,10 @@ class Tokenizer:
     def room(self) -> int:
         """How many tokens fit between the start and the end."""
         return self.length - len(self.start) - 1
+
+    def context_length(self, words: str) -> int:
+        """CoOp's code counts words, and its checkpoints depend on that. Elsewhere tokens count."""
+        return len(words.split() if self.end == _CLIPS_END else self.encode(words))
 
     def sentence(self, tokens: Sequence[int]) -> tuple[int, ...]:
         return (*self.start, *tokens[: self.room], self.end)

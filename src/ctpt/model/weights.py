@@ -19,6 +19,11 @@ from ctpt.model.unpickle import load_inert, verify_checksums
 
 _WRAPPER = re.compile(r"\b(module|_orig_mod)\.")  # of DataParallel and of torch.compile
 _USUAL_ENTRIES = ("state_dict", "model_state_dict", "model", "net")
+_RECORDS = re.compile(
+    r"optim|^opt(_|$)|sched|scaler|rng|random|(^|_)(ema|swa|amp|acc)(_|$)|loss|accura|metric|histor"
+    r"|score|result|objective|callback|loop",
+    re.IGNORECASE,
+)
 _COMPLAINTS = {
     "Unexpected key": "it has {}, which ctpt would not apply",
     "Missing key": "it lacks {}",
@@ -76,10 +81,24 @@ def find_state(
         raise InputError(f"{source} holds several models: {', '.join(found)}. Save one of them.")
     if not found:
         return {}, {}
-    state = found[next(iter(found)) if usual is None else usual]
+    chosen = next(iter(found)) if usual is None else usual
+    state = found[chosen]
     prefix = min((name for name in state if _is_anchor(name, anchor)), key=len)[: -len(anchor)]
     own = {name.removeprefix(prefix): x for name, x in state.items() if name.startswith(prefix)}
-    return own, {name: x for name, x in state.items() if not name.startswith(prefix)}
+    others = {name: x for name, x in state.items() if not name.startswith(prefix)}
+    return own, others | _tuned_beside(content, found.keys())
+
+
+def _tuned_beside(content: object, models: Collection[str], path: str = "") -> dict[str, Tensor]:
+    """The weights in entries that are neither one of `models` nor the records of their training."""
+    if isinstance(content, Tensor):
+        is_weight = content.is_floating_point() and content.numel() > 1
+        return {_WRAPPER.sub("", path.replace("/", ".")): content} if is_weight else {}
+    if not isinstance(content, dict) or path in models or path.count("/") > 3:
+        return {}
+    entries = {key: x for key, x in content.items() if path or not _RECORDS.search(str(key))}
+    inner = (_tuned_beside(x, models, f"{path}/{key}".lstrip("/")) for key, x in entries.items())
+    return {name: tensor for tensors in inner for name, tensor in tensors.items()}
 
 
 def _states(content: object, anchor: str, path: str = "") -> list[tuple[str, dict[str, Tensor]]]:

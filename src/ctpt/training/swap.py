@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import torch
 
-from ctpt.checks import choose, integer, number
+from ctpt.checks import from_keywords, integer, number
 from ctpt.classifier import Classifier
 from ctpt.errors import InputError
 from ctpt.images.decode import Images, as_sources, decode
@@ -53,13 +53,14 @@ class SwapPrompt:
         seed: int = 0,
         **options: Any,
     ) -> None:
-        known = [field.name for field in fields(Swap)]
-        self._swap = Swap(**{choose("option", key, known): x for key, x in options.items()})
+        self._swap = from_keywords(Swap, options)
         self._optim = replace(_OPTIM, max_epoch=integer("epochs", epochs, 1))
-        self._layout = Layout(len(context.split()), words=context)
         self._lam, self._seed = number("lambda", lam, 0), integer("seed", seed, 0)
         self._labeller = Classifier(
             classes, backbone, "zeroshot", prompt, precision=precision, device=device
+        )
+        self._layout = Layout(
+            self._labeller.backbone.tokenizer.context_length(context), words=context
         )
         transform = Augment(tuple(transforms), "bicubic").build(self._labeller.encoder.maker)
         size = integer("batch_size", batch_size, 1)

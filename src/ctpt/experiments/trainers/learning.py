@@ -120,7 +120,8 @@ class LearningTrainer(PromptedTrainer):
                     raise InputError(f"CTX_INIT {words!r} has fewer than N_CTX tokens.")
                 return Maple(backbone, self.classnames, layout, options.PROMPT_DEPTH)
             own = options.get("CSC", False) and not words
-            layout = Layout(len(words.split()) or options.N_CTX, self.position, words, own)
+            length = backbone.tokenizer.context_length(words) or options.N_CTX
+            layout = Layout(length, self.position, words, own)
             return coop(backbone, self.classnames, layout, meta_net=self.family == "CoCoOp")
 
     def _resume_from(self) -> Checkpoint | None:

@@ -21,7 +21,7 @@ class Norm:
         self.bias = hardware.place(norm.bias, dtype)
 
     def __call__(self, x: Tensor) -> Tensor:
-        return F.layer_norm(x, self.weight.shape, self.weight, self.bias)
+        return F.layer_norm(x, self.weight.shape, self.weight.to(x.dtype), self.bias.to(x.dtype))
 
 
 class FeedForward:
@@ -80,7 +80,7 @@ class FirstTokenAttention:
         self.value_bias = hardware.place(biases[2])
 
     def __call__(self, x: Tensor) -> Tensor:
-        heads, depth, _ = self.key.shape
+        x, (heads, depth, _) = x.to(self.key.dtype), self.key.shape
         query = self.query(x[:, 0]).unflatten(-1, (heads, depth)) * depth**-0.5
         probes = torch.einsum("bhd,hdw->bhw", query, self.key)
         means = (probes @ x.mT).softmax(-1) @ x  # [B, H, W]

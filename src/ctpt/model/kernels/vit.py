@@ -35,7 +35,8 @@ class VisionTransformer:
         [B, T, W] is appended to `inputs`.
         """
         x = self._tokens(pixels)
-        x = self.norm_in(_with_prompt(x, prompts[0]) if prompts else x)
+        # With prompts the residual stream is fp32 at every precision, to protect their gradient.
+        x = self.norm_in(_with_prompt(x.float(), prompts[0]) if prompts else x)
         for index in range(len(self.blocks) + 1):
             if 0 < index < len(prompts):
                 x = _with_prompt(x[:, : len(self.positions)], prompts[index])

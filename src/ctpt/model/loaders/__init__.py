@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from ctpt.errors import CtptError, InputError, MissingError
-from ctpt.model.backbone import Backbone
+from ctpt.model.backbone import Backbone, Origin
 from ctpt.model.hardware import Hardware
 from ctpt.model.loaders import catalogue, look_alikes, open_clip, openai, transformers
 from ctpt.model.loaders.sources import find_backbone
@@ -42,7 +42,9 @@ def load_backbone(
         return _as_asked(source, device, precision)
     hardware = Hardware.select(device, precision)
     with hardware.isolated(), torch.random.fork_rng(devices=[]):
-        return Backbone(load_pretrained(source, tokenizer), hardware)
+        model = load_pretrained(source, tokenizer)
+    origin = source if isinstance(source, nn.Module) else find_backbone(source).portable()
+    return Backbone(model, hardware, Origin(origin, tokenizer))
 
 
 def load_pretrained(source: object, tokenizer: Any = None) -> Pretrained:

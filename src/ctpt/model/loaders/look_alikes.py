@@ -20,11 +20,10 @@ def from_clip_module(module: Any, name: str) -> Pretrained:
     stock = openai.stock_model(module.state_dict(), type(module).__name__)
     tokenizer = openai.tokenizer(stock.context_length)
     preprocessing = openai.stock_preprocessing(stock)
-    try:
-        return from_module(module, name, tokenizer, preprocessing, module.token_embedding)
-    except (AttributeError, IndexError, RuntimeError, TypeError):
-        # MaPLe's copy of CLIP cannot run without its prompts. Its weights are OpenAI's model.
+    # The copies of CLIP in MaPLe's forks cannot run without their prompts, and are OpenAI's model.
+    if any(type(part).__name__.endswith(("_MaPLe", "_IVLP")) for part in module.modules()):
         return openai.from_stock(stock, name)
+    return from_module(module, name, tokenizer, preprocessing, module.token_embedding)
 
 
 def from_module(

@@ -23,12 +23,14 @@ from ctpt.model.loaders.catalogue import BACKBONES
 from ctpt.model.pretrained import ImageTower, Preprocessing, Pretrained, TextTower
 from ctpt.model.tokenizer import Tokenizer
 from ctpt.model.weights import find_state, listed, misfit, read_tensors
+from ctpt.notes import note
 
 _NOT_WEIGHTS = {"input_resolution", "context_length", "vocab_size"}
 
-# The signs of 256 token embedding values in ViT-B/16, ViT-B/32 and ViT-L/14. Fine-tuning keeps
-# nearly all of them, and a model that was trained afresh shares half.
+# The signs of 256 token embedding values in RN50, ViT-B/16, ViT-B/32 and ViT-L/14. Fine-tuning
+# keeps nearly all of them, and a model that was trained afresh shares half.
 _SIGNS = (
+    "bc7110dbe8600092139e82cbd5ec7eefd38060e10bcecbe5f68b64f84c972558",
     "d74e6403a1cee09cb0d19871b2892807ccdb183fae7cb19f5b5b6a718c6f0923",
     "8e9ff77347a97b5ac5de193c4b745e2180b263fd3b01c5b7d7ba9c8d9f34866b",
     "ffa6d8ed77c97e3fd01bac8e43d6dfca27a5fafca33ce44ad184e84866ade2e5",
@@ -69,11 +71,8 @@ def from_file(path: Path, name: str, is_openais: bool) -> Pretrained:
     """Unless `is_openais` settles it, the weights must show that the architecture is OpenAI's."""
     state = read_state(path)
     model = stock_model(state, path)
-    if not is_openais and _is_look_alike(state):
-        raise InputError(
-            f"{path} is not a fine-tuned OpenAI model, and does not say what it is. Name its "
-            f"architecture: one of open_clip's, as in ViT-B-16:{path}, or else openai:{path}"
-        )
+    if not is_openais:
+        _check_descent(state, path)
     return from_stock(model, name)
 
 
@@ -110,11 +109,18 @@ def _tuned_towers(model: Any, hardware: Hardware) -> tuple[TextTower, ImageTower
     return TextEncoder(model, hardware), kind(model.visual, hardware)
 
 
-def _is_look_alike(state: dict[str, Tensor]) -> bool:
-    """Others have published full-size ViTs with OpenAI's keys, but another activation or heads."""
+def _check_descent(state: dict[str, Tensor], path: Path) -> None:
+    """Others have published full-size models with OpenAI's keys, but other activations."""
     vocabulary = state["token_embedding.weight"]
-    if "visual.proj" not in state or vocabulary.shape[1] < 512:
-        return False
+    if vocabulary.shape[1] < 256:  # nobody publishes one so small
+        return
     signs = (vocabulary[1000:1016, :16] > 0).flatten().numpy()
     known = (np.unpackbits(np.frombuffer(bytes.fromhex(text), np.uint8)) for text in _SIGNS)
-    return all((signs == openais).mean() < 0.7 for openais in known)
+    if any((signs == openais).mean() > 0.7 for openais in known):
+        return
+    advice = f"Name its architecture: open_clip's as in ViT-B-16:{path}, or else openai:{path}"
+    if "visual.layer3.6.conv1.weight" in state:  # a ResNet past RN50, whose signs are not listed
+        return note(f"{path} is taken for OpenAI's architecture. {advice}")
+    raise InputError(
+        f"{path} is not a fine-tuned OpenAI model, and may compute otherwise. {advice}"
+    )

@@ -20,6 +20,18 @@ class Source(NamedTuple):
     location: str = ""  # a path, or the library's own name
     weights: str = ""  # open_clip's tag, or a file that takes the place of the location's weights
 
+    def portable(self) -> str:
+        """A name that finds this backbone from any working folder."""
+        if self.kind == "catalogue":
+            return self.name
+        location = self.location.removeprefix("local-dir:")
+        if os.path.isfile(self.weights):
+            weights = os.path.abspath(self.weights)
+            return f"{location}:{weights}" if location == self.location else weights
+        if self.weights or not os.path.exists(location):
+            return self.name
+        return ("openai:" if self.kind == "openai" else "") + os.path.abspath(location)
+
 
 def find_backbone(name: str | os.PathLike[str]) -> Source:
     text, path = os.fspath(name), Path(name).expanduser()
