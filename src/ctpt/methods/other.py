@@ -16,8 +16,9 @@ from ctpt.names.wordnet import imagenet_names
 OTHER = "other"
 
 # In logits. They were chosen on the five sets of the leaderboard, with RN50 and ViT-B/16.
-HANDICAP = 3.0  # of the best competitor
-PER_CLASS = 0.35  # less for each e-fold of classes, as more of them match an outsider by chance
+HANDICAP = 3.05  # of the best competitor
+PER_CLASS = 0.5  # less for each e-fold of classes, as more of them match an outsider by chance
+MOST_CLASSES = 100  # past which the handicap stays as it is
 SYNONYM = 5.0  # more for a competitor that means the same as the user's best class
 SLOPE = 0.7  # from the margin to log-odds
 
@@ -43,7 +44,8 @@ class OtherClass:
             best, place = (scaled @ self._own.T).max(1)
             likeness = F.normalize(self._own[place] - self._centre, dim=1) @ self._directions.T
             rival = (scaled @ self._competitors.T - SYNONYM * likeness.clamp(min=0)).amax(1)
-            return (best - rival).cpu() + HANDICAP - PER_CLASS * math.log(len(self._own))
+        handicap = HANDICAP - PER_CLASS * math.log(min(len(self._own), MOST_CLASSES))
+        return (best - rival).cpu() + handicap
 
 
 def with_other(log_probs: Tensor, margins: Tensor) -> Tensor:
