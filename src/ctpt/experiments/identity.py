@@ -14,7 +14,7 @@ Settings = dict[str, Any]
 
 # These vary between the seeds or the data sets of one row of a table.
 OF_THE_DATA = (
-    *("images", "images_hash", "classes", "classes_hash"),
+    *("images", "images_hash", "classes", "classes_hash", "source", "descriptions"),
     *("train_images", "train_hash", "train_files", "val_files", "adapted_files"),
 )
 
@@ -43,6 +43,15 @@ def differences(stored: Settings, wanted: Settings) -> list[str]:
         for key in {**stored, **wanted}
         for key, before, now in _changes(key, stored.get(key), wanted.get(key))
     ]
+
+
+def with_hashed_descriptions(settings: Settings) -> Settings:
+    """A file of descriptions can hold megabytes, and each data set has its own."""
+    prompt = settings.get("prompt", ())
+    if not (described := [entry for entry in prompt if isinstance(entry, dict)]):
+        return settings
+    named = ["descriptions" if isinstance(entry, dict) else entry for entry in prompt]
+    return settings | {"prompt": named, "descriptions": json_digest(described)[:16]}
 
 
 def upgraded(stored: Settings, wanted: Settings, finished: bool) -> Settings:
