@@ -15,6 +15,7 @@ __all__ = [
     "atfd",
     "ece",
     "extend_cfg",
+    "load",
     "load_backbone",
     "register_method",
     "save_run",
@@ -22,7 +23,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from ctpt.calibration.metrics import ece
-    from ctpt.classifier import Classifier
+    from ctpt.classifier import Classifier, load
     from ctpt.errors import CtptError
     from ctpt.experiments.external import save_run
     from ctpt.experiments.options import extend_cfg
@@ -50,6 +51,7 @@ else:
         "atfd": "ctpt.methods.losses",
         "ece": "ctpt.calibration.metrics",
         "extend_cfg": "ctpt.experiments.options",
+        "load": "ctpt.classifier",
         "load_backbone": "ctpt.model.loaders",
         "register_method": "ctpt.methods.registry",
         "save_run": "ctpt.experiments.external",
