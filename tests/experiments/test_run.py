@@ -36,7 +36,10 @@ def test_each_later_method_is_a_trainer(cli, run_args, vit, arguments, method):
 
 
 @pytest.mark.parametrize("trainer", ["ZeroShot", "TPT", "CTPT"])
-def test_a_run_saves_what_the_classifier_answers(cli, run_args, vit, tmp_path, trainer):
+def test_a_run_saves_what_the_classifier_answers(
+    cli, run_args, vit, tmp_path, trainer, monkeypatch
+):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)  # for the progress bar
     output, out = cli(*run_args, "--trainer", trainer, "--seed", 3), tmp_path / "out"
     lines, results = read_predictions(out), read_results(out)
     expected = Classifier(CLASSES, vit, trainer, views=6, seed=3).predict(x["path"] for x in lines)
@@ -89,7 +92,8 @@ def test_the_papers_settings_follow_the_data_set(dataset, lam, augmix):
 
 
 def test_every_shipped_config_loads():
-    configs = {path: build_config(read_options(path)) for path in CONFIGS.rglob("*.yaml")}
+    files = (path for path in CONFIGS.rglob("*.yaml") if path.parent.name != "tables")
+    configs = {path: build_config(read_options(path)) for path in files}
     assert {cfg.DATASET.NAME for cfg in configs.values()} == {"", *SOURCES}
     for trainer in ("CTPT", "TPT", "ZeroShot"):
         own = [cfg for path, cfg in configs.items() if path.parent.name == trainer]

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 
 from ctpt import Classifier, CtptError, atfd
+from ctpt.methods.predictor import written_prompts
 from ctpt.methods.templates import templates_of
 from ctpt.model.loaders import load_backbone
 from support import CLASSES, picture, read_results
@@ -64,7 +65,7 @@ def test_tuning_moves_every_templates_words(vit):
     backbone = load_backbone(vit)
     tuned = Classifier(CLASSES, backbone, "static", "seven", lr=1e-4)
     assert atfd(tuned.class_embeddings()) > atfd(embeddings(backbone, "seven"))
-    (prompt,) = tuned._predictor._prompts
+    (prompt,) = written_prompts(backbone, CLASSES, tuned.settings)
     slots = [{~token for token in sentence if token < 0} for sentence in prompt.by_class()[0]]
     assert sorted(slot for own in slots for slot in own) == list(range(len(prompt.context_tokens)))
 
