@@ -53,6 +53,7 @@ def test_the_docs_grid_gives_a_table_with_the_users_method(sweep, cli):
     table = Path("output/grid/table.tex").read_text(encoding="utf-8")
     names = [line.split("&")[0].strip() for line in table.splitlines() if "dagger" in line]
     assert names == ["CLIP", "CLIP, seven templates", "TPS", "Ours (lr=0.002)", "Ours (lr=0.005)"]
+    assert "pm" not in next(line for line in table.splitlines() if line.startswith("CLIP "))
     assert {x["ece_std"] for x in cells(cli) if x["method"] == "RN50 CLIP"} == {"0.0"}
 
 

@@ -43,7 +43,8 @@ def draw_risk_coverage(report: Report, path: Path) -> Path:
             curve = risk_coverage(run.measures.scores.confidence, run.measures.scores.correct)
             lap, colour = divmod(report.rows.index(row), len(COLOURS))
             dashes = _DASHES[lap % len(_DASHES)]
-            lines += axes.step(100 * curve.coverage, 100 * curve.risk, dashes, c=COLOURS[colour])
+            edges, risks = [0, *100 * curve.coverage], 100 * curve.risk
+            lines.append(axes.stairs(risks, edges, baseline=None, ls=dashes, ec=COLOURS[colour]))
             labels.append(literal(row.label))
             cell = {"method": row.label, "dataset": column.title}
             points = zip(*(values.tolist() for values in curve), strict=True)

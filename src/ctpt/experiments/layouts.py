@@ -69,7 +69,7 @@ class Table:
             own = [(cells[place], metric) for place, metric in places]
             texts = [
                 (Bold if self._number(cell[metric], metric) == top else str)(
-                    self._measured(cell, metric)
+                    self._measured(cell, metric, zero_spread=False)
                 )
                 for (cell, metric), top in zip(own, best, strict=True)
             ]
@@ -97,10 +97,11 @@ class Table:
         digits = _DIGITS.get(metric, 2) if self.options.decimals is None else self.options.decimals
         return "-" if value is None else f"{value:{sign}.{digits}f}"
 
-    def _measured(self, cell: Cell, metric: str) -> str:
+    def _measured(self, cell: Cell, metric: str, zero_spread: bool = True) -> str:
         mean, spread = cell[metric], cell[f"{metric}_std"]
         text = self._number(mean, metric)
-        text += "" if spread is None else f" ± {self._number(spread, metric)}"
+        if spread or (spread == 0 and zero_spread):
+            text += f" ± {self._number(spread, metric)}"
         differs = (cell.get(f"{metric}_p") or 1) < _SIGNIFICANT
         marks = {"*": differs, "†": cell["sampled"], "§": not cell["held_out"]}
         return text if mean is None else text + "".join(mark for mark in marks if marks[mark])

@@ -37,7 +37,7 @@ def _reason(cells: list[dict[str, Any]], metrics: Sequence[str]) -> str:
     if not known:
         return "the papers report none of its data sets"
     if changed := sorted(departures(known[0]).keys() - {"prompt"}):
-        return f"it has another {' and '.join(changed)} than the papers"
+        return f"it differs from the papers in {' and '.join(changed)}"
     if any(published(settings, "accuracy") for settings in known):
         return f"the papers do not give its {' or '.join(metrics)}"
     return "the papers do not have this method with this prompt, on this backbone and data"
