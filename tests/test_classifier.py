@@ -239,3 +239,23 @@ def test_a_file_of_prompts_stands_for_its_lines(vit, tmp_path):
 )
 def test_a_label_map_gives_its_names_in_order(vit, classes):
     assert Classifier(classes, vit).classes == ["cat", "dog"]
+
+
+def test_mixed_precision_rounds_the_random_views_alone(model, monkeypatch):
+    full, mixed = (Classifier(CLASSES, model, views=4, precision=p) for p in ("fp32", "mixed"))
+    if mixed.backbone.hardware.precision != "mixed":
+        pytest.skip("this CPU has no fast bf16")
+    exact, ours = full.encode(IMAGES), mixed.encode(IMAGES)
+    assert_close(ours[:, 0], exact[:, 0])
+    assert 1e-5 < (ours - exact)[:, 1:].abs().max() < 0.02
+    assert mixed.log_probs(exact).equal(full.log_probs(exact))
+    monkeypatch.setattr("ctpt.model.hardware._has_fast_bf16", lambda _: False)
+    assert Classifier(CLASSES, model, views=4, precision="mixed").encode(IMAGES).equal(exact)
+
+
+def test_one_view_needs_none_of_the_slow_imports(weights):
+    program = (
+        "import sys, ctpt, PIL.Image; ctpt.Classifier(['a', 'b'], sys.argv[1], 'static')"
+        ".predict(PIL.Image.new('RGB', (9, 9))); print(*sys.modules)"
+    )
+    assert not {"torchvision", "torch._dynamo"} & set(python("-c", program, weights).stdout.split())

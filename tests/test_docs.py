@@ -24,6 +24,10 @@ PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
 def _newcomer(vit, weights, root, monkeypatch):
     for i in (1, 2):
         save_picture(Path("photos", f"{i}.jpg"), i)
+    for seed, name in enumerate(
+        ["new", *(f"labelled/{x}" for x in ("cat", "dog", "horse", "other"))]
+    ):
+        save_picture(Path(name, "1.jpg"), 10 + seed)
     Path("names.txt").write_text("cat\ndog\n")
     monkeypatch.setenv("DATA", str(root))
     monkeypatch.setattr("ctpt.model.loaders.catalogue.fetch", lambda _: weights)
@@ -33,7 +37,7 @@ def _newcomer(vit, weights, root, monkeypatch):
 
 @pytest.mark.usefixtures("_newcomer")
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/methods.md", "docs/forks.md"]
+    "page", ["README.md", "docs/python.md", "docs/methods.md", "docs/guide.md", "docs/forks.md"]
 )
 def test_python_examples(page, capsys):
     class TptModel:
@@ -43,7 +47,7 @@ def test_python_examples(page, capsys):
     names = {"model": TptModel(), "loss": 0, "confidences": [0.75], "correct": [True]}
     for block in code_blocks(page, "python"):
         exec(block, names)
-    expected = {"docs/forks.md": "ECE 25.00%\n"}.get(page, "(cat|dog|horse) ")
+    expected = {"docs/forks.md": "ECE 25.00%\n"}.get(page, "(cat|dog|horse|other) ")
     assert re.match(expected, capsys.readouterr().out)
 
 
@@ -63,6 +67,13 @@ def test_command_examples(cli, root):
         outputs.append(cli(*arguments).out)
     assert ["confidence" in output for output in outputs] == [True] * 6
     assert len(list(Path("output").rglob("results.json"))) == 2  # three commands are one run
+
+
+@pytest.mark.usefixtures("_newcomer")
+def test_the_guides_commands(cli):
+    outputs = [cli(*shlex.split(command)[1:]).out for command in commands("docs/guide.md")]
+    assert "A threshold of" in outputs[1]
+    assert Path("answers.csv").read_text().splitlines()[1].startswith("new/1.jpg,")
 
 
 def test_every_option_flag_and_argument_is_documented():

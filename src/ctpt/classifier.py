@@ -28,6 +28,7 @@ from ctpt.labels import label_indices
 from ctpt.methods.predictor import State
 from ctpt.methods.registry import DEFAULT_METHOD, resolve
 from ctpt.methods.settings import OPTIONS, Settings
+from ctpt.methods.wording import Wording
 from ctpt.model.backbone import Backbone, Origin
 from ctpt.model.learned import LearnedPrompt
 from ctpt.model.loaders import DEFAULT_BACKBONE, BackboneSource, load_backbone
@@ -55,7 +56,7 @@ class Classifier:
             `LearnedPrompt`.
         other: Add a last class, "other", for images that belong to none of the classes.
         dataset: A benchmark's name, such as `"ImageNetA"`, for the settings published for it.
-        precision: `"fp32"`, `"fp16"` or `"bf16"`. `"auto"` is fp16 on CUDA and fp32 on a CPU.
+        precision: `"fp32"`, `"mixed"`, `"fp16"` or `"bf16"`. `"auto"` is fp16 on CUDA, else fp32.
         device: `"cpu"`, `"cuda"` or `"cuda:N"`. `"auto"` is CUDA where there is one.
         seed: With an image's pixels, it decides that image's random views.
         cache: Keep view features on disk: `True` for the default folder, or a folder.
@@ -67,7 +68,7 @@ class Classifier:
         classes: Iterable[str],
         backbone: BackboneSource = DEFAULT_BACKBONE,
         method: str | None = None,
-        prompt: PathLike | Sequence[str] | None = None,
+        prompt: PathLike | Sequence[Wording] | None = None,
         *,
         checkpoint: PathLike | LearnedPrompt | None = None,
         other: bool = False,

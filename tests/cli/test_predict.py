@@ -28,7 +28,7 @@ def predict(cli, weights, photos):
 def test_the_table_and_the_json_hold_the_classifiers_answers(predict, photos, vit):
     expected = Classifier(NAMES, vit, views=4).predict(photos)
     table = predict("photos")
-    assert "image/s" in table.err
+    assert table.err == ""  # which is no terminal, and so gets no bar
     for line, path, answer in zip(table.out.splitlines()[2:], photos, expected, strict=True):
         assert line.split() == f"{path} {answer.label} {answer.confidence:.1%}".split()
     rows = json.loads(predict(*photos, "--json", "--top-k", 9).out)

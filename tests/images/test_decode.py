@@ -7,6 +7,7 @@ from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 from ctpt.errors import ImageError, InputError
 from ctpt.images.decode import decode
 from ctpt.images.listing import list_images
+from ctpt.images.views import ViewMaker
 from support import picture, save_picture
 from support_inputs import DISPLAY_P3, PROPHOTO, SRGB, icc_profile
 
@@ -191,3 +192,22 @@ def test_no_memory_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(Image.Image, "convert", fail)
     with pytest.raises(ImageError, match=r"a\.png: there is not enough memory"):
         decode(path)
+
+
+@pytest.mark.parametrize(
+    ("size", "views", "as_stored", "expected"),
+    [
+        ((4000, 3000), 1, False, (500, 375)),
+        ((4000, 3000), 64, False, (2000, 1500)),  # whose smallest crop is 424 x 318 or more
+        ((4000, 3000), 1, True, (4000, 3000)),
+        ((1920, 1080), 1, False, (1920, 1080)),
+        ((9000, 400), 1, False, (9000, 400)),
+    ],
+)
+def test_a_large_jpeg_is_decoded_no_larger_than_needed(size, views, as_stored, expected):
+    picture(0).resize(size).save("a.jpg")
+    maker = ViewMaker(224, views, False, 0)
+    image = decode("a.jpg", as_stored, maker.needed_share)
+    assert image.size == expected
+    centres = (maker.centre_view(x).float() for x in (image, Image.open("a.jpg")))
+    assert (next(centres) - next(centres)).abs().mean() < 1

@@ -31,6 +31,8 @@ def on_meta(thing):
     """`thing`, with all its tensors moved to the device that holds no data."""
     if isinstance(thing, torch.Tensor):
         return thing.to("meta")
+    if isinstance(thing, tuple):
+        return thing
     if isinstance(thing, list):
         return [on_meta(item) for item in thing]
     if isinstance(thing, Hardware):

@@ -11,6 +11,7 @@ from ctpt import Classifier, PromptAlign, load_backbone
 from ctpt.images.decode import decode
 from ctpt.images.views import ViewMaker, render
 from ctpt.methods.registry import METHODS
+from ctpt.methods.tuning import AdamW
 from ctpt.model.backbone import Backbone
 from ctpt.model.learned import LearnedPrompt
 from ctpt.model.maple import Maple, maple_layout
@@ -60,19 +61,17 @@ def test_every_method(backbones, features, method, count, monkeypatch):
 
     So the gradients are held to each other, and then fp16 takes the step that fp32 took.
     """
-    exact, adam = [], torch.optim.AdamW.step
+    exact, adam = [], AdamW.step
 
-    def step_as_in_fp32(optimiser):
-        (parameters,) = optimiser.param_groups[0]["params"]
+    def step_as_in_fp32(optimiser, gradient):
         if classifier.backbone.hardware.precision == "fp32":
-            exact.append(parameters.grad)
-        else:
-            expected = exact.pop(0)
-            assert (parameters.grad - expected).norm() < GRADIENT_TOLERANCE * expected.norm()
-            parameters.grad = expected
-        adam(optimiser)
+            exact.append(gradient)
+            return adam(optimiser, gradient)
+        expected = exact.pop(0)
+        assert (gradient - expected).norm() < GRADIENT_TOLERANCE * expected.norm()
+        return adam(optimiser, expected)
 
-    monkeypatch.setattr(torch.optim.AdamW, "step", step_as_in_fp32)
+    monkeypatch.setattr(AdamW, "step", step_as_in_fp32)
     answers = []
     for backbone in backbones("RN50"):
         classifier = Classifier(LISTS[count], backbone, method)

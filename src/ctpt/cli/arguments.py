@@ -10,7 +10,7 @@ from ctpt.methods.settings import OPTIONS
 # Each is the argument of `Classifier` by the same name.
 MODEL: dict[str, dict[str, Any]] = {
     "backbone": {"default": "ViT-B/16", "help": "a name, a file or a folder (default: ViT-B/16)"},
-    "precision": {"default": "auto", "help": "fp32, fp16 or bf16 (default: fp16 on CUDA, or fp32)"},
+    "precision": {"default": "auto", "help": "fp32, mixed, fp16 or bf16 (fp16 on CUDA, else fp32)"},
     "device": {"default": "auto", "help": "cpu, cuda or cuda:N (default: CUDA if there is one)"},
 }
 RECIPE: dict[str, dict[str, Any]] = {

@@ -93,6 +93,8 @@ class _Run:
     def _rows(self, paths: list[str]) -> Iterator[Row]:
         from tqdm import tqdm
 
+        from ctpt.progress import progress
+
         classifier = self.classifier
         if (
             classifier.scope == "set"
@@ -101,7 +103,7 @@ class _Run:
         else:
             answers = classifier.stream(paths)
         pairs = zip(paths, answers, strict=True)
-        for path, answer in tqdm(pairs, total=len(paths), unit="image", leave=False):
+        for path, answer in progress(pairs, total=len(paths)):
             if isinstance(answer, ImageError):
                 tqdm.write(str(answer), sys.stderr)
                 self.unreadable += 1

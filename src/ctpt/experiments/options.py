@@ -38,6 +38,7 @@ def added_options() -> dict[str, Any]:
                 "PREC": "auto",
                 "DEVICE": "auto",
                 "CACHE": None,
+                "POOL": 0,
                 "OVERWRITE": False,
                 "ALIGN": {"STATS": "", **dict.fromkeys(as_node(Align))},
                 "SWAP": dict.fromkeys(as_node(Swap)),

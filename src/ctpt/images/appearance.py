@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections.abc import Callable
 
 import numpy as np
 from PIL import ExifTags, Image
@@ -11,6 +12,9 @@ from ctpt.images.depth import to_eight_bits
 
 # Larger pictures are scaled down. Their views would take gigabytes, and Pillow's `crop` would warn.
 LARGEST = 89_000_000
+SMALL = 2_100_000  # pixels; up to a full HD frame, an image is always decoded whole
+
+Needed = Callable[[int, int], float]  # from a width and a height, the share of them that will do
 
 _TURNS = {  # by EXIF orientation
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -23,10 +27,15 @@ _TURNS = {  # by EXIF orientation
 }
 
 
-def as_seen(image: Image.Image, may_draft: bool) -> Image.Image:
-    """An RGB copy of `image`. `may_draft` lets a huge JPEG shrink in place as it is decoded."""
-    if may_draft and image.format in ("JPEG", "MPO") and (factor := _reduction(image)) > 1:
-        image.draft(None, (image.width // factor, image.height // factor))
+def shrink_while_decoding(image: Image.Image, needed: Needed | None) -> None:
+    """A JPEG that is not loaded yet decodes far faster at 1/2, 1/4 or 1/8 of its size."""
+    if image.format in ("JPEG", "MPO") and math.prod(image.size) > SMALL:
+        share = min(1 / _reduction(image), needed(*image.size) if needed else 1)
+        image.draft(None, (max(1, int(image.width * share)), max(1, int(image.height * share))))
+
+
+def as_seen(image: Image.Image) -> Image.Image:
+    """An RGB copy of `image`."""
     image = _upright(image)
     profile = image.info.get("icc_profile")
     if image.mode.startswith(("I", "F")):

@@ -3,13 +3,13 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from random import Random
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torchvision.transforms.v2 import functional as TF
 
 from ctpt.images.upload import upload
 
@@ -87,6 +87,12 @@ def _strengths(images: Tensor, steps: list[Step], dtype: torch.dtype) -> Tensor:
     return _on_device(images, [step.strength for step in steps], dtype).view(-1, 1, 1, 1)
 
 
+def _in_torchvision(name: str, images: Tensor, _: list[Step]) -> Tensor:
+    from torchvision.transforms.v2 import functional  # takes a second, which one view need not pay
+
+    return getattr(functional, name)(images)
+
+
 def _posterize(images: Tensor, steps: list[Step]) -> Tensor:
     dropped = 8 - _strengths(images, steps, torch.uint8)
     return images >> dropped << dropped
@@ -126,8 +132,8 @@ def _matrix(step: Step, size: int) -> tuple[float, ...]:
 
 
 _KERNELS: dict[str, Callable[[Tensor, list[Step]], Tensor]] = {
-    "autocontrast": lambda images, _: TF.autocontrast(images),
-    "equalize": lambda images, _: TF.equalize(images),
+    "autocontrast": partial(_in_torchvision, "autocontrast"),
+    "equalize": partial(_in_torchvision, "equalize"),
     "posterize": _posterize,
     "solarize": _solarize,
     **dict.fromkeys(("rotate", "shear_x", "shear_y", "translate_x", "translate_y"), _warp),

@@ -9,8 +9,6 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
-from torchvision.transforms import InterpolationMode
-from torchvision.transforms.v2 import functional as TF
 
 from ctpt.images.upload import upload
 
@@ -33,7 +31,11 @@ def centre_crop(image: Image.Image, size: int) -> Image.Image:
     x, y = (max(0, side - _LONGEST * min(image.size)) // 2 for side in image.size)
     if x or y:
         image = image.crop((x, y, image.width - x, image.height - y))
-    return TF.center_crop(TF.resize(image, [size], InterpolationMode.BICUBIC), [size, size])
+    # torchvision's arithmetic, without the second that importing it takes.
+    width, height = (int(size * side / min(image.size)) for side in image.size)
+    left, top = round((width - size) / 2), round((height - size) / 2)
+    resized = image.resize((width, height), Image.Resampling.BICUBIC)
+    return resized.crop((left, top, left + size, top + size))
 
 
 def draw_crop(rng: Random, height: int, width: int) -> Crop:

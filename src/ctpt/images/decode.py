@@ -11,7 +11,7 @@ from pillow_heif import register_heif_opener
 from torch import Tensor
 
 from ctpt.errors import ImageError, InputError
-from ctpt.images.appearance import as_seen
+from ctpt.images.appearance import Needed, as_seen, shrink_while_decoding
 from ctpt.images.arrays import from_array
 from ctpt.images.limits import check_size, wider_limits
 from ctpt.images.listing import can_list, unlisted_error
@@ -36,32 +36,38 @@ def as_sources(images: Images) -> Iterable[ImageSource]:
     return given if isinstance(images, Iterable) and not is_one else [given]
 
 
-def decode(source: ImageSource, as_stored: bool = False) -> Image.Image:
+def decode(
+    source: ImageSource, as_stored: bool = False, needed: Needed | None = None
+) -> Image.Image:
     """The picture that a person sees: upright, in sRGB, and with transparency over white.
 
     `as_stored` takes the stored pixels as they are, as published benchmark figures do.
+    Otherwise a large JPEG file is decoded no larger than `needed`.
     """
     try:
         with wider_limits():
-            return _decode(source, as_stored)
+            return _decode(source, as_stored, needed)
     except InputError:
         raise
     except Exception as error:  # Each of Pillow's decoders has its own ways to fail.
         raise image_error(source, error) from None
 
 
-def _decode(source: ImageSource, as_stored: bool) -> Image.Image:
+def _decode(source: ImageSource, as_stored: bool, needed: Needed | None) -> Image.Image:
     if isinstance(source, np.ndarray | Tensor):
         source = from_array(source)
     if isinstance(source, Image.Image):
         return _convert(source, as_stored)
     with Image.open(_file(source)) as image:
-        return _convert(image, as_stored, may_draft=True)
+        check_size(image)
+        if not as_stored:
+            shrink_while_decoding(image, needed)
+        return _convert(image, as_stored)
 
 
-def _convert(image: Image.Image, as_stored: bool, may_draft: bool = False) -> Image.Image:
+def _convert(image: Image.Image, as_stored: bool) -> Image.Image:
     check_size(image)
-    return image.convert("RGB") if as_stored else as_seen(image, may_draft)
+    return image.convert("RGB") if as_stored else as_seen(image)
 
 
 def _file(source: object) -> str | IO[bytes]:

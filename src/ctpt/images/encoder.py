@@ -102,7 +102,7 @@ def view_features(backbone: Backbone, plans: Sequence[ViewPlan]) -> Tensor:
     for start in range(0, max(1, len(plans[0].crops)), _CROPS_AT_ONCE):
         some = [plan.only(slice(start, start + _CROPS_AT_ONCE)) for plan in plans]
         views = render(some, backbone.hardware.device, backbone.views_per_pass)
-        features = backbone.image_features(views.flatten(0, 1)).unflatten(0, views.shape[:2])
+        features = backbone.view_features(views)
         parts.append(features[:, 1:] if parts else features)  # each part starts with the centre
     return torch.cat(parts, dim=1)
 

@@ -37,7 +37,7 @@ def load_batches(
 
     def load(source: ImageSource) -> Loaded:
         try:
-            return maker.plan(decode(source, as_stored))
+            return maker.plan(decode(source, as_stored, maker.needed_share))
         except ImageError as error:
             return error
         except MemoryError as error:

@@ -1,6 +1,7 @@
 """An image's views: planned on the CPU from the seed and its pixels, rendered on any device."""
 
 import hashlib
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from random import Random
@@ -11,7 +12,7 @@ from PIL import Image
 from torch import Tensor
 
 from ctpt.images.augmix import Mix, apply_mixes, draw_mix
-from ctpt.images.crops import Crop, apply_crops, centre_crop, draw_crop
+from ctpt.images.crops import AREA, RATIO, Crop, apply_crops, centre_crop, draw_crop
 from ctpt.images.upload import upload
 
 
@@ -55,6 +56,11 @@ class ViewMaker:
     seed: int
     centre: Callable[[Image.Image], Tensor] | None = None  # a backbone's own; `None` is CLIP's
 
+    def needed_share(self, width: int, height: int) -> float:
+        """Of each side, so that even the smallest crop is not enlarged."""
+        smallest = math.sqrt(width * height * AREA[0] * RATIO[0]) if self.views > 1 else math.inf
+        return self.size / min(width, height, smallest)
+
     def centre_view(self, image: Image.Image) -> Tensor:
         """uint8 [3, S, S]."""
         return (
@@ -64,7 +70,7 @@ class ViewMaker:
     def plan(self, image: Image.Image) -> ViewPlan:
         centre = self.centre_view(image)
         pixels = np.array(image)
-        digest = f"{hashlib.sha256(pixels.data).hexdigest()}-{image.width}"
+        digest = pixels_digest(pixels)
         if self.views == 1:
             return ViewPlan(digest, centre, None, [], [])
         key = f"{self.seed} {digest}"
@@ -73,6 +79,11 @@ class ViewMaker:
         crops = [draw_crop(for_crops, image.height, image.width) for _ in range(self.views - 1)]
         mixes = [draw_mix(for_mixes, self.size) for _ in crops if self.augmix]
         return ViewPlan(digest, centre, _tensor(pixels), crops, mixes)
+
+
+def pixels_digest(image: Image.Image | np.ndarray) -> str:
+    pixels = np.asarray(image)
+    return f"{hashlib.sha256(pixels.data).hexdigest()}-{pixels.shape[1]}"
 
 
 def _tensor(pixels: np.ndarray) -> Tensor:

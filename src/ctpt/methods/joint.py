@@ -19,7 +19,7 @@ from ctpt.methods.settings import FOUR_PROMPTS
 
 ROUNDS = 4
 NEIGHBOURS = 12
-ANCHORS = 8192  # Neighbours are sought among this many images at most, so time is linear in N.
+ANCHORS = 4096  # Neighbours are sought among this many images at most, so time is linear in N.
 RIDGE = 3.0  # added to the covariance before whitening, in units of its mean eigenvalue
 COPY_DISTANCE = 1e-3  # Features this close differ only by rounding.
 COPY_VARIANCE = 0.02  # A set with less variance than this is close to copies of one image.
@@ -31,22 +31,21 @@ State = dict[str, Tensor]
 class Constants(NamedTuple):
     """Fitted on Caltech101, CIFAR-100, EuroSAT, ImageNet and Pets, with RN50 and ViT-B/16."""
 
-    prompt: float = 1.35  # the weight of the prompt's logits, for an image with no close neighbour
-    votes: float = 0.85  # of the neighbours' votes
-    means: float = 1.0  # of the distances to the class means
-    sizes: float = 1.4  # of the classes' log sizes
+    prompt: float = 1.4  # the weight of the prompt's logits, for an image with no close neighbour
+    votes: float = 0.8  # of the neighbours' votes
+    means: float = 1.05  # of the distances to the class means
+    sizes: float = 1.3  # of the classes' log sizes
     edge_cosine: float = 0.42  # the whitened cosine at which an edge has half its weight
-    edge_slope: float = 6.0
-    edge_weight: float = 1.2
-    precision: float = 18.0  # of a class around its mean, in whitened space
-    sharpening: float = 1.2  # of the assignments that give the means and votes
-    softening: float = 0.53  # of the probabilities that measure the bias
-    penalty: float = 0.05  # on the bias, in a large set that looks balanced
-    penalty_sparse: float = 0.15  # more, for each class per image
-    penalty_skewed: float = 0.8  # more, for the square of the imbalance under the prompt alone
-    cooling: float = 0.17  # how fast confidence falls with the imbalance that remains
-    half_trust: float = 0.5  # the classmates an image at which set and prompt count equally
-    skewt: float = 0.6
+    edge_slope: float = 5.5
+    edge_weight: float = 1.1
+    precision: float = 22.0  # of a class around its mean, in whitened space
+    sharpening: float = 1.15  # of the assignments that give the means and votes
+    softening: float = 0.5  # of the probabilities that measure the bias
+    penalty: float = 0.045  # on the bias, in a large set that looks balanced
+    penalty_sparse: float = 0.08  # more, for each class per image
+    penalty_skewed: float = 0.35  # more, for the square of the imbalance under the prompt alone
+    cooling: float = 0.15  # how fast confidence falls with the imbalance that remains
+    half_trust: float = 0.9  # the mean number of classmates at which set and prompt count equally
 
 
 FITTED = Constants()
@@ -55,7 +54,7 @@ FITTED = Constants()
 class Graph(NamedTuple):
     indices: Tensor  # [N, K]
     cosines: Tensor  # [N, K]
-    plausibility: Tensor  # [N, K], from 0 to 1: that the prompt allows the two to share a class
+    plausibility: Tensor  # [N, K], from 0 to 1: how far the prompt lets the two share a class
     classmates: Tensor  # [N], the expected number of other images in each image's class
 
 
@@ -86,7 +85,7 @@ def _solve(prompt: Tensor, points: Tensor, graph: Graph, c: Constants) -> tuple[
     edges = c.edge_weight * closeness * graph.plausibility  # [N, K]
     # Close neighbours have much the same logits, so their votes partly replace the prompt's.
     weights = c.prompt * (1 + edges.sum(1, keepdim=True)).rsqrt()  # [N, 1]
-    skew = imbalance((c.skewt * prompt).softmax(1))
+    skew = imbalance(prompt.softmax(1))
     logits = prompt = weights * prompt
     penalty = c.penalty + c.penalty_sparse * classes / count + c.penalty_skewed * skew.square()
     bias, skew = _debias(logits, prompt.new_zeros(classes), penalty, c.softening, steps=4)

@@ -2,14 +2,38 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim.adamw import adamw
 
 from ctpt.methods.evidence import Evidence
 from ctpt.methods.method import Method, Tunable, checked
 from ctpt.methods.settings import Settings
 from ctpt.model.classes import ClassEncoder
+
+
+class AdamW:
+    """`torch.optim.AdamW` with its defaults. That class takes a second to import dynamo."""
+
+    def __init__(self, parameters: Tensor, lr: float) -> None:
+        self._parameters, self._lr = parameters, lr
+        self._moments = [torch.zeros_like(parameters)], [torch.zeros_like(parameters)]
+        self._steps = [torch.zeros((), device="cpu")]
+
+    def step(self, gradient: Tensor) -> None:
+        defaults: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.01}
+        state = (*self._moments, list[Tensor](), self._steps)
+        adamw(
+            [self._parameters],
+            [gradient],
+            *state,
+            amsgrad=False,
+            maximize=False,
+            lr=self._lr,
+            **defaults,
+        )
 
 
 class PromptTuner:
@@ -51,7 +75,7 @@ class PromptTuner:
         """View features [B, V, D] -> each image's tuned parameters [B, ...]."""
         count = len(views)
         parameters = tunable.start.expand(count, *tunable.start.shape[1:]).clone()
-        optimiser = torch.optim.AdamW([parameters], self.settings.lr)
+        optimiser = AdamW(parameters, self.settings.lr)
         for step in range(self.settings.steps):
             kept = self._keep_graph and step == 0
             leaf, features = (self._kept_pass if kept else _forward)(tunable, parameters)
@@ -60,8 +84,7 @@ class PromptTuner:
             with torch.enable_grad():
                 # Sum, not mean: a mean shrinks each gradient towards Adam's eps.
                 loss = self._loss(replace(evidence, classes_by_prompt=features[None, :count])).sum()
-            parameters.grad = torch.autograd.grad(loss, leaf, retain_graph=kept)[0][:count]
-            optimiser.step()
+            optimiser.step(torch.autograd.grad(loss, leaf, retain_graph=kept)[0][:count])
         return parameters
 
     @cached_property

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from ctpt.model.fingerprint import samples
 from ctpt.model.hardware import Hardware
 from ctpt.model.loss_scale import IMAGE_TOTAL, LossScale
-from ctpt.model.pretrained import Pretrained
+from ctpt.model.pretrained import ImageTower, Pretrained
 
 
 class Origin(NamedTuple):
@@ -37,14 +37,20 @@ class Backbone:
         self.logit_scale: float = model.module.logit_scale.float().exp().item()
         self.weight_samples = samples(model.module.state_dict())
         with hardware.isolated():
-            self.text, self.visual = model.towers(hardware)
+            self.text, self.visual = model.text_tower(hardware), model.image_tower(hardware)
+            self._crop_visual = None
+            if hardware.precision == "mixed":
+                self._crop_visual = model.image_tower(Hardware(hardware.device, "bf16"))
         self.views_per_pass = hardware.views_per_pass(model.preprocessing.size)
         self.image_prompts: Sequence[Tensor] = ()
         self._mean, self._std = (
             torch.tensor(values, device=hardware.device).view(3, 1, 1) * 255
             for values in (model.preprocessing.mean, model.preprocessing.std)
         )
-        self._model = None if hardware.precision == "fp32" else model
+        self._model = None if hardware.dtype == torch.float32 else model
+        if self._model:  # it is kept for overflows, and may be mapped from a file
+            for tensor in (*model.module.parameters(), *model.module.buffers()):
+                tensor.data = tensor.data.clone()
         self._unprompted: Backbone | None = None
 
     @property
@@ -69,9 +75,20 @@ class Backbone:
 
     def image_features(self, views: Tensor, unit: bool = True) -> Tensor:
         """Pixels from 0 to 255 [N, 3, S, S] -> features [N, D], in fp32."""
-        chunks = map(self.normalise, views.split(self.views_per_pass))
-        features = torch.cat([self.visual(chunk, self.image_prompts) for chunk in chunks]).float()
+        features = self._encode(self.visual, views, self.hardware.dtype)
         return F.normalize(features, dim=-1) if unit else features
+
+    def view_features(self, views: Tensor) -> Tensor:
+        """[B, V, 3, S, S] -> unit features [B, V, D]. View 0 is the centre crop."""
+        if self._crop_visual is None or views.shape[1] == 1:
+            return self.image_features(views.flatten(0, 1)).unflatten(0, views.shape[:2])
+        crops = self._encode(self._crop_visual, views[:, 1:].flatten(0, 1), torch.bfloat16)
+        crops = F.normalize(crops, dim=-1).unflatten(0, (len(views), -1))
+        return torch.cat([self.image_features(views[:, 0])[:, None], crops], dim=1)
+
+    def _encode(self, tower: ImageTower, views: Tensor, dtype: torch.dtype) -> Tensor:
+        chunks = (self.normalise(chunk).to(dtype) for chunk in views.split(self.views_per_pass))
+        return torch.cat([tower(chunk, self.image_prompts) for chunk in chunks]).float()
 
     def prompted_features(
         self, views: Tensor, prompts: Sequence[Tensor], blocks: int = 0

@@ -75,7 +75,9 @@ class Checkpoint:
         if ours := "format" in content and "state_dict" in content:
             check_format(path, content["format"], FORMAT)
         own, others = find_state(content, "ctx", path)
-        tensors = {name: x.float() for name, x in own.items() if name not in _OF_THE_CLASSES}
+        tensors = {
+            name: x.float().clone() for name, x in own.items() if name not in _OF_THE_CLASSES
+        }
         if not tensors:
             raise InputError(f"{path} holds no learned prompt: it has no tensor named 'ctx'.")
         for name, tensor in tensors.items():

@@ -13,6 +13,7 @@ from ctpt.model.devices import find_device
 from ctpt.model.kernels import onednn
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+DTYPES["mixed"] = torch.float32  # but for the random views, which only steer the step
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Hardware:
         precision = choose("precision", precision, ["auto", *DTYPES])
         if precision == "auto":
             precision = "fp16" if found.type == "cuda" else "fp32"
+        if precision == "mixed" and not _has_fast_bf16(found):
+            precision = "fp32"
         return cls(found, precision)
 
     @property
@@ -62,9 +65,9 @@ class Hardware:
         useful = (1024 if self.device.type == "cpu" else 32768) // tokens
         return max(1, min(useful, self.graph_bytes() // graph_bytes))
 
-    def place(self, tensor: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+    def place(self, tensor: Tensor, dtype: torch.dtype | None = None, copy: bool = True) -> Tensor:
         """A copy of `tensor` on the device, at this precision unless another is given."""
-        return tensor.detach().to(self.device, dtype or self.dtype, copy=True)
+        return tensor.detach().to(self.device, dtype or self.dtype, copy=copy)
 
     @contextmanager
     def isolated(self) -> Iterator[None]:
@@ -76,10 +79,19 @@ class Hardware:
             stack.enter_context(switches.exact_products)
             if self.device.type == "cuda":
                 stack.enter_context(torch.cuda.device(self.device))
-                if self.precision == "fp32":
+                if self.dtype == torch.float32:
                     stack.enter_context(switches.exact_cudnn_convolutions)
             yield
 
     def _free_bytes(self) -> int:
         idle = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
         return torch.cuda.mem_get_info(self.device)[0] + idle
+
+
+def _has_fast_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    checks = (
+        getattr(torch.cpu, f"_is_{name}_supported", bool) for name in ("avx512_bf16", "amx_tile")
+    )
+    return any(check() for check in checks) and Hardware(device, "bf16").onednn

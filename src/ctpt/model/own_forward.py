@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from torch import Tensor, nn
 
 from ctpt.model.fingerprint import fingerprint
 from ctpt.model.hardware import Hardware
-from ctpt.model.pretrained import ImageTower, Preprocessing, Pretrained, Sentence, TextTower
+from ctpt.model.pretrained import ImageTower, Preprocessing, Pretrained, Sentence
 from ctpt.model.switches import no_cudnn_attention
 from ctpt.model.tokenizer import Tokenizer
 
@@ -30,18 +31,19 @@ class OwnForward:
         tokens = torch.tensor([self.tokenizer.padded(self.tokenizer.sentence([]))])
         dimension = self.encode_text(tokens).shape[-1]
         digest = fingerprint(self.module, self.tokenizer, preprocessing)
+        towers = (partial(OwnText, self), self._image_tower)
         return Pretrained(
-            name, digest, self.module, dimension, self.tokenizer, preprocessing, self._towers
+            name, digest, self.module, dimension, self.tokenizer, preprocessing, *towers
         )
 
-    def _towers(self, hardware: Hardware) -> tuple[TextTower, ImageTower]:
+    def _image_tower(self, hardware: Hardware) -> ImageTower:
         self.module.to(hardware.device)
 
         def visual(pixels: Tensor, _: Sequence[Tensor]) -> Tensor:
             with _autocast(hardware):
                 return self.encode_image(pixels.float())
 
-        return OwnText(self, hardware), visual
+        return visual
 
 
 class OwnText:
@@ -49,6 +51,7 @@ class OwnText:
 
     def __init__(self, model: OwnForward, hardware: Hardware) -> None:
         self.model, self.hardware = model, hardware
+        model.module.to(hardware.device)
         self.vocabulary: Tensor = model.embedding.weight.detach()
         towers = (part for name, part in model.module.named_modules() if not name.startswith("vis"))
         self.depth = max((len(x) for x in towers if isinstance(x, nn.ModuleList)), default=1)
@@ -93,5 +96,5 @@ class _PaddedSentences:
 
 
 def _autocast(hardware: Hardware) -> AbstractContextManager:
-    half = hardware.precision != "fp32"
+    half = hardware.dtype != torch.float32
     return torch.autocast(hardware.device.type, hardware.dtype if half else None, enabled=half)

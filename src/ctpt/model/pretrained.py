@@ -43,8 +43,9 @@ ImageTower = Callable[..., Tensor]  # normalised pixels [N, 3, S, S] and MaPLe's
 class Pretrained:
     name: str  # for logs and tables
     fingerprint: str  # of all that decides a feature
-    module: Any  # a private copy
+    module: Any  # which no caller holds
     dimension: int
     tokenizer: Tokenizer
     preprocessing: Preprocessing
-    towers: Callable[[Hardware], tuple[TextTower, ImageTower]]
+    text_tower: Callable[[Hardware], TextTower]
+    image_tower: Callable[[Hardware], ImageTower]

@@ -34,12 +34,12 @@ _COMPLAINTS = {
 def read_tensors(path: Path, trusted: Collection[str] = ()) -> Any:
     """The content of a safetensors file, a file from `torch.save` or a TorchScript archive.
 
-    `trusted` holds the SHA-256 of archives that may run code as they load.
+    The tensors may be mapped, and would then change if the file were written again: copy those
+    that you keep. `trusted` holds the SHA-256 of archives that may run code as they load.
     """
     try:
         if path.suffix == ".safetensors":
-            # Copied, because mapped tensors would change if the file were written again.
-            return {name: tensor.clone() for name, tensor in load_file(path).items()}
+            return load_file(path)
         if not (code := _torchscript_code(path)):
             return load_inert(path)
         # Loading a TorchScript module runs one method of it, if it has that method.

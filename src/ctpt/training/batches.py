@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from random import Random
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from PIL import Image
@@ -20,7 +20,7 @@ class Batch(NamedTuple):
     epoch: int
     ends_epoch: bool
     size: int  # over all ranks
-    views: Tensor  # uint8 [B, V, 3, S, S], of this rank's share
+    views: Tensor  # uint8 [B, V, 3, S, S], or features [B, V, D], of this rank's share
     labels: Tensor  # [B]
 
 
@@ -61,16 +61,24 @@ class Batches(Dataset):
 
     def __getitem__(self, order: _Order) -> Batch | ImageError:
         try:
-            views = [self._views(order.epoch, place, path) for place, (path, _) in order.share]
+            views = [
+                self.views_of(path, Random(f"views {self.seed} {order.epoch} {place}"))
+                for place, (path, _) in order.share
+            ]
         except ImageError as error:
             return error  # raised in a worker, it would arrive as a traceback
         labels = torch.tensor([label for _, (_, label) in order.share], dtype=torch.int64)
         stacked = torch.stack(views) if views else torch.empty(0)
         return Batch(order.epoch, order.ends_epoch, order.size, stacked, labels)
 
-    def _views(self, epoch: int, place: int, path: str) -> Tensor:
-        image = decode(path, self.as_stored)
-        seed = Random(f"views {self.seed} {epoch} {place}").getrandbits(63)
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
-            return torch.stack([self.transform(image) for _ in range(self.views)])
+    def views_of(self, image: Any, rng: Random) -> Tensor:
+        return random_views(decode(image, self.as_stored), self.transform, self.views, rng)
+
+
+def random_views(
+    image: Image.Image, transform: Callable[[Image.Image], Tensor], count: int, rng: Random
+) -> Tensor:
+    """uint8 [count, 3, S, S]. torchvision's transforms draw from torch's global generator."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(rng.getrandbits(63))
+        return torch.stack([transform(image) for _ in range(count)])

@@ -25,11 +25,13 @@ class Objective:
         self.lam = lam
 
     def __call__(self, model: PromptedClip, views: Tensor, labels: Tensor) -> Tensor:
-        """Views [B, V, 3, S, S] -> the sums of the images' losses, hits and ATFD [3].
+        """Views [B, V, 3, S, S], or their features, -> the sums of losses, hits and ATFD [3].
 
         `model` is the objective's own, or that in fp32.
         """
-        features = model.image_features(views.flatten(0, 1))
+        features = views.flatten(0, 1)
+        if views.ndim > 3:
+            features = model.image_features(features)
         classes = model.class_features(features)
         logits = model.logits(features, classes).unflatten(0, views.shape[:2])
         dispersion = atfd(classes).expand(len(labels))

@@ -19,6 +19,7 @@ from ctpt.training.augment import Augment
 from ctpt.training.batches import Batches
 from ctpt.training.loop import fit
 from ctpt.training.optim import Optim
+from ctpt.training.pool import check_pool, pooled
 from ctpt.training.pseudo_labels import PseudoLabels
 from ctpt.training.swap_objective import Swap, SwapObjective
 
@@ -33,6 +34,7 @@ class SwapPrompt:
     Args:
         prompt: What gives the pseudo-labels. It and the other arguments are as for `Classifier`.
         context: The words that the learned context starts from.
+        pool: How many views of each image are encoded, once. 0 encodes new ones at every step.
         transforms: Of the training views, by Dassl's names.
         options: `top_k`, `views`, `swap_weight`, `pseudo_weight`, `decay` and `online_batch`.
     """
@@ -47,7 +49,9 @@ class SwapPrompt:
         lam: float = 0.0,
         epochs: int = 50,
         batch_size: int = 32,
+        pool: int = 8,
         transforms: Sequence[str] = _VIEWS,
+        dataset: str = "",
         precision: str = "auto",
         device: str | torch.device = "auto",
         seed: int = 0,
@@ -57,12 +61,19 @@ class SwapPrompt:
         self._optim = replace(_OPTIM, max_epoch=integer("epochs", epochs, 1))
         self._lam, self._seed = number("lambda", lam, 0), integer("seed", seed, 0)
         self._labeller = Classifier(
-            classes, backbone, "zeroshot", prompt, precision=precision, device=device
+            classes,
+            backbone,
+            "zeroshot",
+            prompt,
+            dataset=dataset,
+            precision=precision,
+            device=device,
         )
         self._layout = Layout(
             self._labeller.backbone.tokenizer.context_length(context), words=context
         )
-        transform = Augment(tuple(transforms), "bicubic").build(self._labeller.encoder.maker)
+        self._augment, self._pool = Augment(tuple(transforms), "bicubic"), integer("pool", pool, 0)
+        transform = self._augment.build(self._labeller.encoder.maker)
         size = integer("batch_size", batch_size, 1)
         self._batches = Batches(transform, size, self._seed, self._swap.views)
 
@@ -81,6 +92,9 @@ class SwapPrompt:
         objective = SwapObjective(model, self._lam, self._swap, optim.max_epoch)
         epochs = [samples for samples in labels.selections() for _ in range(optim.max_epoch)]
         optimiser, batches = optim.optimiser(model.learner.parameters()), self._batches
+        if self._pool:
+            check_pool(self._pool, objective)
+            batches = pooled(batches, epochs, backbone, self._augment, self._pool)
         for _ in fit(objective, optimiser, optim.rate, batches.load(enumerate(epochs))):
             pass
         return Classifier(classes, backbone, checkpoint=LearnedPrompt.of(model))

@@ -14,7 +14,9 @@ from ctpt.experiments.finished import Fitted
 from ctpt.experiments.identity import Settings, differences, image_hash, images_digest, upgraded
 from ctpt.experiments.options import from_node
 from ctpt.experiments.trainers.prompted import PromptedTrainer
+from ctpt.images.cache import cache_folder
 from ctpt.images.encoder import Encoder, raising
+from ctpt.methods.settings import MAX_VIEWS
 from ctpt.model.checkpoint import BEST, Checkpoint, latest_in
 from ctpt.model.learned import LearnedPrompt, load_into
 from ctpt.model.maple import Maple, maple_layout
@@ -26,6 +28,7 @@ from ctpt.training.augment import Augment
 from ctpt.training.batches import Batches
 from ctpt.training.loop import Objective, fit
 from ctpt.training.optim import Optim
+from ctpt.training.pool import check_pool, pooled
 from ctpt.training.saving import model_entries, save_epoch
 
 
@@ -95,6 +98,10 @@ class LearningTrainer(PromptedTrainer):
         if self._val_split:
             training["val_files"] = self._record_use("validation", self._val_split)
         self._optimiser = self.optim.optimiser(self.model.learner.parameters())
+        self._augment, self._pool = augment, integer("POOL", self.options.POOL, 0, MAX_VIEWS)
+        if self._pool:
+            check_pool(self._pool, self._objective)
+            training["pool"] = self._pool
         transform, views = augment.build(Encoder(self.backbone).maker), self._objective.views
         self._batches = Batches(transform, size, self.seed, views, self.data.is_benchmark)
         training |= {"layout": asdict(self.model.layout), "optim": asdict(self.optim)}
@@ -147,7 +154,11 @@ class LearningTrainer(PromptedTrainer):
         epochs, every = self.epochs(), self.cfg.TRAIN.PRINT_FREQ
         spare = 0 if self.device.type == "cpu" else (os.cpu_count() or 1) // ranks.count()
         workers = max(0, min(self.cfg.DATALOADER.NUM_WORKERS, spare))
-        batches = self._batches.load(list(enumerate(epochs))[done:], workers)
+        source, remaining = self._batches, list(enumerate(epochs))[done:]
+        if self._pool:
+            cache, workers = cache_folder(self.options.CACHE), 0
+            source = pooled(source, epochs[done:], self.backbone, self._augment, self._pool, cache)
+        batches = source.load(remaining, workers)
         for progress in fit(self._objective, self._optimiser, self.optim.rate, batches):
             if progress.ends_epoch or (every > 0 and progress.steps % every == 0):
                 self.log(progress.line(len(epochs)))

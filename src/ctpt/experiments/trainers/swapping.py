@@ -8,6 +8,7 @@ from ctpt.experiments.evaluation import Answerer
 from ctpt.experiments.identity import Settings, image_hash, images_digest
 from ctpt.experiments.options import from_node
 from ctpt.experiments.trainers.learning import LearningTrainer
+from ctpt.methods.registry import resolve
 from ctpt.split import Sample
 from ctpt.training.loop import Objective
 from ctpt.training.pseudo_labels import PseudoLabels
@@ -22,9 +23,8 @@ class SwappingTrainer(LearningTrainer):
         if self.cfg.TEST.FINAL_MODEL != "last_step":
             raise InputError("SwapPrompt reads no labels, so TEST.FINAL_MODEL must be last_step.")
         swap, cache = from_node(Swap, self.options.SWAP), self.options.CACHE or False
-        self._labeller = Classifier(
-            self.classnames, self.backbone, "zeroshot", self.options.PROMPT, cache=cache
-        )
+        prompt = resolve("zeroshot", self.data.name, prompt=self.options.PROMPT).prompt
+        self._labeller = Classifier(self.classnames, self.backbone, "zeroshot", prompt, cache=cache)
         self._paths = sorted({sample.path for sample in self.test_split.samples})
         self._swapping = SwapObjective(self.model, lam, swap, self.optim.max_epoch)
         return self._swapping, {

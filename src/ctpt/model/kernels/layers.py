@@ -23,7 +23,8 @@ class Linear:
     ) -> None:
         self.hardware = hardware
         self.activation = activation
-        self.weight = hardware.place(weight).contiguous()
+        # Packing makes a copy of its own.
+        self.weight = hardware.place(weight, copy=not hardware.onednn).contiguous()
         self.bias = None if bias is None else hardware.place(bias)
         if hardware.onednn:
             self.weight = onednn.pack_linear(self.weight)

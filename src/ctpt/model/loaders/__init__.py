@@ -34,7 +34,7 @@ def load_backbone(
     Args:
         source: A name of OpenAI's, open_clip's or transformers', a file, a folder or a module.
         device: `"cpu"`, `"cuda"` or `"cuda:N"`. `"auto"` is CUDA where there is one.
-        precision: `"fp32"`, `"fp16"` or `"bf16"`. `"auto"` is fp16 on CUDA and fp32 on a CPU.
+        precision: `"fp32"`, `"mixed"`, `"fp16"` or `"bf16"`. `"auto"` is fp16 on CUDA, else fp32.
         tokenizer: For a live module that does not say which one it reads: open_clip's tokenizer,
             or transformers' tokenizer or processor.
     """

@@ -1,4 +1,4 @@
-"""open_clip's models. The library is imported on first use, because that takes seconds."""
+"""open_clip's models. It and torchvision are imported on first use, as that takes seconds."""
 
 import logging
 import tempfile
@@ -6,9 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import snapshot_download
 from safetensors.torch import save_file
-from torchvision.transforms import Compose, PILToTensor
 
 from ctpt.errors import InputError
 from ctpt.model.loaders import look_alikes
@@ -79,6 +77,7 @@ def _pixel_settings(config: dict[str, Any]) -> dict[str, Any]:
 def _preprocessing(module: Any) -> Preprocessing:
     import open_clip
     from open_clip.transform import PreprocessCfg, image_transform_v2
+    from torchvision.transforms import Compose, PILToTensor
 
     config = PreprocessCfg(**open_clip.get_model_preprocess_cfg(module))
     _, size, width = config.input_size
@@ -103,6 +102,7 @@ def _named_tokenizer(location: str) -> Any:
 
 def _hub_tokenizer(text: dict[str, Any]) -> Any:
     """Read from a local folder: by name, transformers wants a config.json that SigLIP lacks."""
+    from huggingface_hub import snapshot_download
     from open_clip.tokenizer import HFTokenizer
 
     source = text["hf_tokenizer_name"]

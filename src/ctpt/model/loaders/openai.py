@@ -3,6 +3,7 @@
 `import clip` is avoided on purpose: inside a fork it finds the fork's own, edited, copy.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from importlib import metadata, util
 from pathlib import Path
@@ -12,15 +13,15 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from ctpt.errors import InputError
 from ctpt.model.fingerprint import weights_digest
-from ctpt.model.hardware import Hardware
 from ctpt.model.kernels.resnet import ResNet
 from ctpt.model.kernels.text import TextEncoder
 from ctpt.model.kernels.vit import VisionTransformer
 from ctpt.model.loaders.catalogue import BACKBONES
-from ctpt.model.pretrained import ImageTower, Preprocessing, Pretrained, TextTower
+from ctpt.model.pretrained import Preprocessing, Pretrained
 from ctpt.model.tokenizer import Tokenizer
 from ctpt.model.weights import find_state, listed, misfit, read_tensors
 from ctpt.notes import note
@@ -35,6 +36,20 @@ _SIGNS = (
     "8e9ff77347a97b5ac5de193c4b745e2180b263fd3b01c5b7d7ba9c8d9f34866b",
     "ffa6d8ed77c97e3fd01bac8e43d6dfca27a5fafca33ce44ad184e84866ade2e5",
 )
+
+
+class _NoInitialValues(TorchFunctionMode):
+    """On the meta device, torch computes these in Python, after a second's import of dynamo."""
+
+    _SKIPPED = frozenset(["normal_", "mul", "div", "__rmul__", "__truediv__", "triu_", "fill_"])
+
+    def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func is torch.randn:
+            return torch.empty(*args, **kwargs)
+        if getattr(func, "__name__", "") in self._SKIPPED:
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **kwargs)
 
 
 @cache
@@ -77,9 +92,16 @@ def from_file(path: Path, name: str, is_openais: bool) -> Pretrained:
 
 
 def from_stock(model: Any, name: str) -> Pretrained:
-    digest, preprocessing = weights_digest(model.state_dict()), stock_preprocessing(model)
-    words, towers = tokenizer(model.context_length), partial(_tuned_towers, model)
-    return Pretrained(name, digest, model, model.visual.output_dim, words, preprocessing, towers)
+    with ThreadPoolExecutor(1) as pool:  # hashing leaves Python free to read the vocabulary
+        digest = pool.submit(weights_digest, model.state_dict())
+        sizes = (
+            model.visual.output_dim,
+            tokenizer(model.context_length),
+            stock_preprocessing(model),
+        )
+    kind = ResNet if hasattr(model.visual, "attnpool") else VisionTransformer
+    towers = (partial(TextEncoder, model), partial(kind, model.visual))
+    return Pretrained(name, digest.result(), model, *sizes, *towers)
 
 
 def stock_preprocessing(model: Any) -> Preprocessing:
@@ -92,7 +114,7 @@ def stock_model(state: dict[str, Tensor], source: object) -> Any:
     refusal = f"{source} does not hold a CLIP model in OpenAI's format"
     advice = "For one of open_clip's, name its architecture, as in ViT-B-16-SigLIP:FILE."
     try:
-        with torch.device("meta"):
+        with torch.device("meta"), _NoInitialValues():
             model = module("model").build_model({k: v.to("meta") for k, v in weights.items()})
     except (AssertionError, IndexError, KeyError):
         raise InputError(f"{refusal}. {advice}") from None
@@ -102,11 +124,6 @@ def stock_model(state: dict[str, Tensor], source: object) -> Any:
     for block in model.transformer.resblocks:  # the one tensor that the weights do not supply
         block.attn_mask = model.build_attention_mask()
     return model
-
-
-def _tuned_towers(model: Any, hardware: Hardware) -> tuple[TextTower, ImageTower]:
-    kind = ResNet if hasattr(model.visual, "attnpool") else VisionTransformer
-    return TextEncoder(model, hardware), kind(model.visual, hardware)
 
 
 def _check_descent(state: dict[str, Tensor], path: Path) -> None:
