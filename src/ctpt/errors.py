@@ -11,6 +11,10 @@ class InputError(CtptError, ValueError):
     """A setting, an argument or the content of a file is not valid."""
 
 
+class OtherRunError(InputError):
+    """An output folder holds another run than the one that was asked for."""
+
+
 class MissingError(CtptError, FileNotFoundError):
     """A file or a folder is not where it should be."""
 

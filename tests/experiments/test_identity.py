@@ -24,12 +24,15 @@ OUT = Path("out")
 
 SOURCE = """
 import functools, torch, helpers
-POWER, TABLE = 2, torch.ones(3)
+POWER, TABLE, KIND = 2, torch.ones(1), torch.float
 
 class Term(torch.nn.Module):
     weight = 3
     def forward(self, x):
-        return self.weight * x
+        return self.weight * self.twice(x).to(KIND)
+    @staticmethod
+    def twice(x):
+        return x + x
 
 @functools.cache
 def cached():
@@ -53,9 +56,12 @@ def digest_of(source, monkeypatch, helper="def offset(): return 8"):
     return code_digest(names["regulariser"])
 
 
-@pytest.mark.parametrize("edit", [*"234567", "ones", "clamp", "** POWER", "+ bias"])
+@pytest.mark.parametrize(
+    "edit", [*"234567", "ones", "clamp", "** POWER", "+ bias", "x + x", "float"]
+)
 def test_any_edit_that_a_method_can_reach_changes_its_hash(edit, monkeypatch):
     other = {"ones": "zeros", "clamp": "clip", "** POWER": "* POWER", "+ bias": "- bias"}
+    other |= {"x + x": "x * x", "float": "half"}
     edited = SOURCE.replace(edit, other.get(edit, "9"))
     assert digest_of(edited, monkeypatch) != digest_of(SOURCE, monkeypatch)
 
@@ -136,6 +142,13 @@ def test_scores_on_labels_that_were_used_are_marked(cli, args, run_args):
     assert "§" not in cli("report", "held").out
     assert "§ Not held out" in cli("report", "out").out
     assert [row["held_out"] for row in report(cli, "out")] == ["False"]
+
+
+def test_a_first_release_checkpoint_on_its_training_images_is_marked(cli, args, run_args):
+    cli(*args("CoOpCTPT", "old"))
+    as_first_release(Path("old"), unfinished=False)
+    cli(*run_args, "--model-dir", "old", "TEST.SPLIT", "train")
+    assert read_results(OUT)["seen_in"] == {"training": 20}
 
 
 def test_a_temperature_on_its_own_run_is_marked(cli, run_args, monkeypatch):

@@ -163,6 +163,9 @@ def test_prompts_from_another_recipe_are_not_averaged(sweep, cli, monkeypatch):
         in sweep(16, *TRAINING, "--rows", "coop", "--seeds", 1, 2, status=1).err
     )
     assert [row["seeds"] for row in report(cli)] == ["1", "1"]
+    output = sweep(16, *TRAINING, "--rows", "coop", "--seeds", 1, 2, "--overwrite").out
+    assert output.count("Resuming after epoch") == 1  # the second seed's prompt was right already
+    assert [row["seeds"] for row in report(cli)] == ["2"]
 
 
 def test_a_sweep_runs_from_python(root, weights):

@@ -120,3 +120,14 @@ def test_a_wrong_result_names_its_part(vit, part, message):
 def test_a_per_image_method_cannot_adapt(vit):
     with pytest.raises(CtptError, match="Use the method joint"):
         Classifier(CLASSES, vit).adapt(picture(0))
+
+
+def test_a_read_out_cannot_change_its_classifier(vit):
+    def drifting(evidence):
+        evidence.state.setdefault("prototypes", evidence.classes[0]).add_(evidence.views[0, 0])
+        return evidence.views[:, 0] @ evidence.state["prototypes"].T
+
+    register_method("drift", Method(readout=drifting, scope="stream", tunes="never"))
+    classifier = Classifier(CLASSES, vit, "drift")
+    before = classifier.with_classes(CLASSES).log_probs(FEATURES)
+    assert all(classifier.log_probs(FEATURES).equal(before) for _ in range(2))

@@ -15,11 +15,15 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from ctpt.files import json_digest
 
-_PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, PurePath, np.generic)
+_PLAIN = (
+    *(type(None), bool, int, float, complex, str, bytes, range, slice, PurePath),
+    *(np.generic, np.dtype, torch.dtype),
+)
 _LIBRARIES = {
     *sys.stdlib_module_names,
     *("ctpt", "torch", "torchvision", "torchmetrics", "numpy", "scipy", "sklearn", "einops"),
@@ -59,6 +63,8 @@ def _parts(thing: Any) -> list[Any]:
         return [thing.func, thing.args, thing.keywords]
     if isinstance(thing, MethodType):
         return [thing.__func__, thing.__self__]
+    if isinstance(thing, staticmethod | classmethod):
+        return [thing.__func__]
     if isinstance(thing, property):
         return [thing.fget]
     if isinstance(thing, CodeType):
@@ -74,7 +80,8 @@ def _parts(thing: Any) -> list[Any]:
     # A logger or a progress bar is no part of an answer, and differs from run to run.
     if type(thing).__module__.partition(".")[0] in ("logging", "tqdm", "_io", "threading"):
         return []
-    return [type(thing), getattr(thing, "__dict__", {}), *wrapped]
+    slots = [getattr(thing, name, None) for name in getattr(thing, "__slots__", ())]
+    return [type(thing), getattr(thing, "__dict__", {}), slots, *wrapped]
 
 
 def _function_parts(function: FunctionType) -> list[Any]:
@@ -105,4 +112,5 @@ def _names(code: CodeType) -> Iterator[str]:
 
 
 def _is_users(module: str) -> bool:
-    return str(module).partition(".")[0] not in _LIBRARIES
+    """A checkout's `trainers/` folder is inside ctpt, and users add files to it."""
+    return str(module).partition(".")[0] not in _LIBRARIES or module.startswith("ctpt.trainers.")

@@ -11,11 +11,12 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from ctpt.checks import check_format
-from ctpt.errors import InputError, MissingError
+from ctpt.errors import InputError, MissingError, OtherRunError
 from ctpt.experiments.identity import Settings, differences, digest, upgraded
 from ctpt.experiments.journal import Journal
 from ctpt.files import read_json, write_json
 from ctpt.model.checkpoint import MAPLE_LEARNER, POINTER, TEXT_LEARNER
+from ctpt.notes import note
 
 FORMAT = 1
 RECIPES = "sweep.json"
@@ -49,6 +50,8 @@ class RunFolder:
             stored = upgraded(stored, settings, self.results_path.exists())
         if changes := differences(stored, settings):
             raise self.taken(f"a run with other settings ({'; '.join(changes)})")
+        if "identity" not in content and stored.get("precision") == "fp16" and stored.get("steps"):
+            note(f"{self.path} is from 0.1.0, whose fp16 step went wrong with hundreds of classes.")
 
     def clear(self, with_checkpoints: bool) -> None:
         """Delete the run. Its log stays, and so does every file that ctpt did not write."""
@@ -70,8 +73,8 @@ class RunFolder:
     def holds(self, path: Path) -> bool:
         return path.resolve().is_relative_to(self.path.resolve())
 
-    def taken(self, what: str) -> InputError:
-        return InputError(
+    def taken(self, what: str) -> OtherRunError:
+        return OtherRunError(
             f"{self.path} holds {what}. Choose another --output-dir, or give --overwrite."
         )
 

@@ -5,12 +5,13 @@ import math
 import shutil
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from ctpt import ranks
-from ctpt.errors import CtptError, PassedOverError
+from ctpt.errors import CtptError, OtherRunError, PassedOverError
 from ctpt.experiments.data import Data
 from ctpt.experiments.downloads import absent_benchmark, advice, with_data
 from ctpt.experiments.grid import EACH, Grid, Job
@@ -26,6 +27,8 @@ from ctpt.methods.source_statistics import default_path
 from ctpt.model.backbone import Backbone
 from ctpt.model.loaders import load_backbone
 from ctpt.model.unpickle import load_inert
+
+OVERWRITE = "TRAINER.CTPT.OVERWRITE"
 
 
 class Sweep:
@@ -93,9 +96,18 @@ class Sweep:
         if job.folder not in self._trained:
             self._trained[job.folder] = False
             if self._has_data(job, "train"):
-                self._past_unreadable(job, self._trainer(job.cfg()).train)
+                self._past_unreadable(job, lambda: self._train_unless_same(job))
                 self._trained[job.folder] = True
         return self._trained[job.folder]
+
+    def _train_unless_same(self, job: Job) -> None:
+        """Other data sets' runs share a trained prompt, so `--overwrite` spares a right one."""
+        try:
+            self._trainer(replace(job, options=job.options | {OVERWRITE: False}).cfg()).train()
+        except OtherRunError:
+            if not job.options.get(OVERWRITE):
+                raise
+            self._trainer(job.cfg()).train()
 
     def _test(self, job: Job, cfg: Any) -> None:
         trainer = self._trainer(cfg)

@@ -86,7 +86,10 @@ class Predictor:
         features = features.to(self.backbone.hardware.device)
         tuned = self.class_features(features)
         dispersion = atfd(tuned).mean(0) if self.per_image else self._shared_classes[1]
-        initial = self._initial_classes(features) if readout and self.settings.steps else tuned
+        # A read-out may keep class features in its state, and change them in place.
+        tuned = initial = tuned.clone() if readout else tuned
+        if readout and self.settings.steps:
+            initial = self._initial_classes(features).clone()
         fixed = (self.backbone.logit_scale, self.settings.keep, self.settings.options)
         evidence = Evidence(
             F.normalize(features, dim=-1), tuned, initial, *fixed, state, self._twins

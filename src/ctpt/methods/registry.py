@@ -54,7 +54,7 @@ BUILT_IN = frozenset(METHODS)
 _TAKEN = (
     "method seed classes backbone checkpoint dataset precision device cache prec weights trainer "
     "split limit images code temperature align swap options limit_seed source descriptions "
-    "defaults external row prompt_files"
+    "defaults external row prompt_files overwrite meta_input lambda other pool"
 )
 
 

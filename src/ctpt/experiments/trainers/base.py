@@ -17,7 +17,7 @@ from ctpt.experiments.evaluation import Answerer, claimed, evaluate, is_finished
 from ctpt.experiments.finished import Fitted, seen_notes
 from ctpt.experiments.folder import RunFolder
 from ctpt.experiments.hosts.choice import ENGINE, TrainerX
-from ctpt.experiments.identity import Settings, with_hashed_descriptions
+from ctpt.experiments.identity import Settings, image_hash, with_hashed_descriptions
 from ctpt.experiments.options import extend_cfg
 from ctpt.images.encoder import readable_part
 from ctpt.model.backbone import Backbone
@@ -78,7 +78,15 @@ class Trainer(TrainerX):
         return {}
 
     def fitted_on(self) -> Fitted:
-        return self.learned.checkpoint.extras.get("fitted_on", {}) if self.learned else {}
+        extras = self.learned.checkpoint.extras if self.learned else {}
+        trained_on = extras.get("settings", {}).get("train_hash")
+        if (
+            "fitted_on" not in extras
+            and trained_on == self.data.describe(self.test_split)["images_hash"]
+        ):
+            # The first release recorded only a hash of the list of training images.
+            return {"training": [image_hash(path) for path, _ in self.test_split.samples]}
+        return extras.get("fitted_on", {})
 
     def set_up_training(self) -> None:
         """Check the options of training and make the model, if there is anything to train."""

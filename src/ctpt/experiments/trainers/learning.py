@@ -1,6 +1,7 @@
 """The base of trainers that learn a prompt. Dassl's own loop and scheduler are not used."""
 
 import os
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 from ctpt import ranks
 from ctpt.checks import choose, integer, number
 from ctpt.classifier import Classifier
-from ctpt.errors import InputError, MissingError, report_unreadable
+from ctpt.errors import InputError, MissingError, OtherRunError, report_unreadable
 from ctpt.experiments.evaluation import Answerer
 from ctpt.experiments.finished import Fitted
 from ctpt.experiments.identity import Settings, differences, image_hash, images_digest, upgraded
@@ -31,6 +32,8 @@ from ctpt.training.optim import Optim
 from ctpt.training.pool import check_pool, pooled
 from ctpt.training.saving import model_entries, save_epoch
 
+_KEEP_THE_PROMPT = "That deletes its prompt; --eval-only --model-dir tests it on other images."
+
 
 class LearningTrainer(PromptedTrainer):
     """Trains on the labelled train split, with cross-entropy - lambda * ATFD."""
@@ -41,7 +44,12 @@ class LearningTrainer(PromptedTrainer):
     def train(self) -> None:
         """Train, going on from the last saved epoch, and then test."""
         self.set_up_training()
-        with self.running(self.test_split, self.cfg.TEST.SPLIT, trains=True) as settings:
+        with ExitStack() as stack:
+            try:
+                running = self.running(self.test_split, self.cfg.TEST.SPLIT, trains=True)
+                settings = stack.enter_context(running)
+            except OtherRunError as error:
+                raise OtherRunError(f"{error} {_KEEP_THE_PROMPT}") from None
             self._fit(settings)
             if self.cfg.TEST.NO_TEST:
                 self.log("Finish training")
