@@ -1,4 +1,4 @@
-"""Time and memory at ten times the usual size, on a tiny model: python benchmarks/growth.py"""
+"""Time and memory at ten times the usual size, on random weights: python benchmarks/growth.py"""
 
 import tempfile
 from contextlib import redirect_stderr, redirect_stdout
@@ -42,6 +42,16 @@ def many_images(arguments, number):
     return {"images": number, "µs an image": 1e6 * time / number, "peak GB": peak_gigabytes()}
 
 
+def large_set(weights, number):
+    """Noisy copies of 1,000 class features."""
+    means = Classifier(IMAGENET_CLASSNAMES, weights, "zeroshot").class_embeddings()
+    features = means[torch.arange(number) % 1000] + 0.04 * torch.randn(number, means.shape[1])
+    classifier = Classifier(IMAGENET_CLASSNAMES, weights, "joint")
+    classifier.log_probs(features[:1, None])  # so that the prompts are tuned before the timing
+    time = seconds(classifier.log_probs, features[:, None])
+    return {"images for joint": number, "seconds": time, "peak GB": peak_gigabytes()}
+
+
 def main():
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
@@ -58,6 +68,10 @@ def main():
             arguments += ["--trainer", "ZeroShot", "--backbone", weights]
             arguments += ["--output-dir", scratch / str(number)]
             rows.append(in_new_process(many_images, arguments, number))
+        print(tabulate(rows, "keys", "github", ".2f", intfmt=","), end="\n\n", flush=True)
+
+        weights = random_weights("ViT-B/16", scratch)
+        rows = [in_new_process(large_set, weights, number) for number in (5_000, 50_000)]
         print(tabulate(rows, "keys", "github", ".2f", intfmt=","))
 
 

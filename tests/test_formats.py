@@ -9,13 +9,13 @@ from safetensors import safe_open
 from safetensors.torch import load_file
 from torch.testing import assert_close
 
-from ctpt import Classifier, load_backbone
+from ctpt import Classifier, load, load_backbone
 from ctpt.experiments.finished import SavedAnswers
 from ctpt.experiments.folder import RunFolder
 from ctpt.images.cache import CacheKey, FeatureStore
 from ctpt.methods.source_statistics import Statistics
 from ctpt.model.learned import LearnedPrompt
-from support import CLASSES, REPO
+from support import CLASSES, REPO, picture
 from support_training import new_model
 
 FORMATS = REPO / "tests" / "formats"
@@ -43,6 +43,12 @@ def test_a_checkpoint_and_statistics(vit):
     assert learned.checkpoint.extras["settings"]["trainer"] == "CoOpCTPT"
     statistics = Statistics.read(FORMATS / "statistics-1.pt", new_model("MaPLe", vit))
     assert (statistics.digest, statistics.source["images"]) == ("7651503f71cb8fab", 20)
+
+
+def test_a_classifier_that_was_adapted_and_calibrated(vit):
+    (answer,) = load(FORMATS / "classifier-1.ctpt", vit).predict([picture(31)])
+    assert answer.label == "other"
+    assert answer.log_probs.tolist() == pytest.approx([-1.1133, -1.0944, -1.0884], abs=2e-4)
 
 
 def test_class_embeddings_are_still_written_as_they_were(vit):

@@ -6,7 +6,7 @@ DATALOADER:
 
 INPUT:
   INTERPOLATION: "bicubic"
-  TRANSFORMS: ["random_resized_crop", "random_flip", "colorjitter", "randomgrayscale", "gaussian_blur", "normalize"]
+  TRANSFORMS: ["random_resized_crop", "random_flip", "normalize"]
 
 OPTIM:
   NAME: "sgd"
@@ -22,6 +22,8 @@ TRAINER:
   COOP:
     CTX_INIT: "a photo of a"
   CTPT:
+    PROMPT: "template"
+    POOL: 8
     SWAP:
       TOP_K: 4
       ONLINE_BATCH: 64

@@ -6,7 +6,7 @@ DATALOADER:
 
 INPUT:
   INTERPOLATION: "bicubic"
-  TRANSFORMS: ["random_resized_crop", "random_flip", "colorjitter", "randomgrayscale", "gaussian_blur", "normalize"]
+  TRANSFORMS: ["random_resized_crop", "random_flip", "normalize"]
 
 OPTIM:
   NAME: "sgd"
@@ -25,5 +25,7 @@ TRAINER:
   COOP:
     CTX_INIT: "a photo of a"
   CTPT:
+    PROMPT: "template"
+    POOL: 8
     SWAP:
       SWAP_WEIGHT: 0.0

@@ -5,7 +5,7 @@ DATALOADER:
 
 INPUT:
   INTERPOLATION: "bicubic"
-  TRANSFORMS: ["random_resized_crop", "random_flip", "colorjitter", "randomgrayscale", "gaussian_blur", "normalize"]
+  TRANSFORMS: ["random_resized_crop", "random_flip", "normalize"]
 
 OPTIM:
   NAME: "sgd"
@@ -23,3 +23,6 @@ MODEL:
 TRAINER:
   COOP:
     CTX_INIT: "a photo of a"
+  CTPT:
+    PROMPT: "template"
+    POOL: 8

@@ -25,6 +25,8 @@ TRAINER:
   COOP:
     CTX_INIT: "a photo of a"
   CTPT:
+    PROMPT: "template"
+    POOL: 8
     SWAP:
       VIEWS: 1
       SWAP_WEIGHT: 0.0

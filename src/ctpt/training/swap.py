@@ -11,6 +11,7 @@ from ctpt.checks import from_keywords, integer, number
 from ctpt.classifier import Classifier
 from ctpt.errors import InputError
 from ctpt.images.decode import Images, as_sources, decode
+from ctpt.methods.templates import TEMPLATE
 from ctpt.model.learned import LearnedPrompt
 from ctpt.model.loaders import DEFAULT_BACKBONE, BackboneSource
 from ctpt.model.prompted import coop, seeded
@@ -25,7 +26,7 @@ from ctpt.training.swap_objective import Swap, SwapObjective
 
 # The recipe of `configs/trainers/SwapPrompt`. A test holds the two together.
 _OPTIM = Optim("sgd", 0.002, lr_scheduler="cosine", warmup_epoch=1, warmup_type="constant")
-_VIEWS = ("random_resized_crop", "random_flip", "colorjitter", "randomgrayscale", "gaussian_blur")
+_VIEWS = ("random_resized_crop", "random_flip")
 
 
 class SwapPrompt:
@@ -43,7 +44,7 @@ class SwapPrompt:
         self,
         classes: Iterable[str],
         backbone: BackboneSource = DEFAULT_BACKBONE,
-        prompt: str | Sequence[str] | None = None,
+        prompt: str | Sequence[str] = TEMPLATE,
         *,
         context: str = "a photo of a",
         lam: float = 0.0,

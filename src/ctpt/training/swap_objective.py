@@ -18,7 +18,7 @@ class Swap:
 
     top_k: int = 16
     views: int = 2
-    swap_weight: float = 1.0
+    swap_weight: float = 0.5
     pseudo_weight: float = 1.0
     decay: float = 0.99
     online_batch: int = 0  # 0 is offline
