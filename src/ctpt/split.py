@@ -14,6 +14,13 @@ class Sample(NamedTuple):
     label: int
 
 
+def arrival_order(count: int, seed: int) -> list[int]:
+    """The order of a stream. It is shuffled, because a split's own order gives its labels away."""
+    order = list(range(count))
+    Random(f"arrivals {seed}").shuffle(order)
+    return order
+
+
 @dataclass(frozen=True)
 class Split:
     classes: list[str]  # by label; names may repeat

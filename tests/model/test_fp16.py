@@ -1,5 +1,6 @@
 """Real weights in fp16, under an imitation of CUDA's arithmetic, against fp32."""
 
+from dataclasses import replace
 from functools import cache
 
 import pytest
@@ -11,6 +12,7 @@ from ctpt import Classifier, PromptAlign, load_backbone
 from ctpt.images.decode import decode
 from ctpt.images.views import ViewMaker, render
 from ctpt.methods.registry import METHODS
+from ctpt.methods.transclip import TRANSCLIP
 from ctpt.methods.tuning import AdamW
 from ctpt.model.backbone import Backbone
 from ctpt.model.learned import LearnedPrompt
@@ -55,7 +57,7 @@ def pixels(count):
 
 
 @pytest.mark.parametrize("count", LISTS)
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [name for name in METHODS if name != "transclip"])
 def test_every_method(backbones, features, method, count, monkeypatch):
     """Adam's first step is the gradient's sign, which any rounding can turn where it is near zero.
 
@@ -78,6 +80,23 @@ def test_every_method(backbones, features, method, count, monkeypatch):
         given = features if classifier.scope == "image" else features.transpose(0, 1)
         answers.append(classifier.log_probs(given))
     assert rms(*answers) < TOLERANCE
+
+
+@pytest.mark.parametrize("count", LISTS)
+def test_what_transclip_reads(backbones, features, count, monkeypatch):
+    """Its seeds are a top-k among near ties, so rounding moves its answers. It computes in fp32."""
+    read = []
+
+    def readout(evidence):
+        read.append(evidence.tuned[:, 0].log_softmax(1))
+        return TRANSCLIP.readout(evidence)
+
+    monkeypatch.setitem(METHODS, "transclip", replace(TRANSCLIP, readout=readout))
+    for backbone in backbones("RN50"):
+        classifier = Classifier(LISTS[count], backbone, "transclip")
+        assert classifier.log_probs(features.transpose(0, 1)).isfinite().all()
+    assert read[1].dtype == torch.float32
+    assert rms(*read) < TOLERANCE
 
 
 @pytest.mark.parametrize("count", LISTS)

@@ -106,6 +106,8 @@ def test_offline_every_answer_comes_from_the_saved_prompt(run):
 
 def test_python_learns_what_the_trainer_learns(run, vit):
     trained = run("out", "vit_b16")
-    classifier = SwapPrompt(CLASSES, vit, epochs=3, batch_size=7).adapt(sorted(trained))
+    classifier = SwapPrompt(CLASSES, vit, epochs=3, batch_size=7, dataset="EuroSAT").adapt(
+        sorted(trained)
+    )
     answers = [answer.log_probs for answer in classifier.predict(list(trained))]
     np.testing.assert_allclose(answers, list(trained.values()), atol=1e-4)

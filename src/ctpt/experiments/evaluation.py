@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
-from random import Random
 from typing import Any, NamedTuple
 
 from ctpt import ranks
@@ -16,7 +15,7 @@ from ctpt.experiments.identity import Settings, image_hash
 from ctpt.experiments.journal import Journal
 from ctpt.prediction import Prediction
 from ctpt.progress import progress
-from ctpt.split import Split
+from ctpt.split import Split, arrival_order
 
 
 class Answerer(NamedTuple):
@@ -103,9 +102,9 @@ def _answer_share(
 def _answer_together(
     folder: RunFolder, split: Split, answerer: Answerer, strict: bool
 ) -> list[str]:
-    """From the first image again, in a seeded order: a split's own order gives its labels away."""
-    order = sorted(range(len(split.samples)), key=lambda index: split.samples[index].path)
-    Random(f"arrivals {answerer.order_seed}").shuffle(order)
+    """From the first image again, because each answer depends on the others."""
+    by_path = sorted(range(len(split.samples)), key=lambda index: split.samples[index].path)
+    order = [by_path[place] for place in arrival_order(len(by_path), answerer.order_seed or 0)]
     answers = answerer.predict([split.samples[index].path for index in order])
 
     def record() -> list[str]:

@@ -72,7 +72,7 @@ class Journal:
 
 def _is_whole(record: object) -> bool:
     return isinstance(record, dict) and all(
-        isinstance(record.get(key), kind) for key, kind in _FIELDS.items()
+        key in record and isinstance(record[key], kind) for key, kind in _FIELDS.items()
     )
 
 

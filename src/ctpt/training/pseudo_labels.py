@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from random import Random
 from typing import Any
 
 import torch
@@ -14,15 +13,12 @@ from ctpt.errors import ImageError
 from ctpt.methods.predictor import Predictor
 from ctpt.model.prompted import PromptedClip
 from ctpt.prediction import Prediction, from_log_probs
-from ctpt.split import Sample
+from ctpt.split import Sample, arrival_order
 from ctpt.training.swap_objective import Swap
 
 
 class PseudoLabels:
-    """The order is a seeded shuffle, because a data set's own order gives its labels away.
-
-    Offline, all images arrive in one round.
-    """
+    """Offline, all images arrive in one round."""
 
     def __init__(
         self, labeller: Classifier, images: Sequence[Any], swap: Swap, seed: int, as_stored: bool
@@ -32,8 +28,7 @@ class PseudoLabels:
         self.unreadable = [x for x in self._features if isinstance(x, ImageError)]
         if len(self.unreadable) == len(images):
             raise self.unreadable[0]
-        arrivals = list(range(len(images)))
-        Random(f"arrivals {seed}").shuffle(arrivals)
+        arrivals = arrival_order(len(images), seed)
         arrivals = [i for i in arrivals if isinstance(self._features[i], Tensor)]
         size = swap.online_batch or len(arrivals)
         self._rounds = [arrivals[start : start + size] for start in range(0, len(arrivals), size)]
