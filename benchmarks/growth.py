@@ -12,7 +12,7 @@ from PIL import Image
 from tabulate import tabulate
 
 from common import fastest, in_new_process, peak_gigabytes, random_weights, seconds, write_root
-from ctpt import Classifier, cli
+from ctpt import Classifier, cli, load_backbone
 from ctpt.model.classes import ClassEncoder
 from ctpt.model.prompts import build_prompt
 
@@ -44,9 +44,10 @@ def many_images(arguments, number):
 
 def large_set(weights, number):
     """Noisy copies of 1,000 class features."""
-    means = Classifier(IMAGENET_CLASSNAMES, weights, "zeroshot").class_embeddings()
+    backbone = load_backbone(weights)
+    means = Classifier(IMAGENET_CLASSNAMES, backbone, "zeroshot").class_embeddings()
     features = means[torch.arange(number) % 1000] + 0.04 * torch.randn(number, means.shape[1])
-    classifier = Classifier(IMAGENET_CLASSNAMES, weights, "joint")
+    classifier = Classifier(IMAGENET_CLASSNAMES, backbone, "joint")
     classifier.log_probs(features[:1, None])  # so that the prompts are tuned before the timing
     time = seconds(classifier.log_probs, features[:, None])
     return {"images for joint": number, "seconds": time, "peak GB": peak_gigabytes()}

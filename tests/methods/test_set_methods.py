@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 
 import ctpt
 from ctpt.methods import neighbours
-from ctpt.methods.class_bias import imbalance
+from ctpt.methods.class_bias import imbalance, tally
 from ctpt.methods.joint import ANCHORS, JOINT
 from ctpt.methods.oga import OGA
 from ctpt.methods.stata import STATA
@@ -114,8 +114,10 @@ def test_neighbours_in_blocks_equal_those_of_the_whole_matrix(monkeypatch):
 
 def test_imbalance_counts_the_classes_present():
     labels = torch.arange(10_000)
-    assert imbalance(F.one_hot(labels % 20, 20).float()) == 0
-    assert imbalance(F.one_hot(labels % 2, 20).float()).exp() == pytest.approx(10, rel=1e-3)
+    assert imbalance(tally([F.one_hot(labels % 20, 20).log()])) == 0
+    assert imbalance(tally(F.one_hot(labels % 2, 20).log().split(7))).exp() == pytest.approx(
+        10, rel=1e-3
+    )
 
 
 @pytest.mark.parametrize("count", [300, ANCHORS + 500])

@@ -11,7 +11,7 @@ INPUT:
 OPTIM:
   NAME: "sgd"
   LR: 0.002
-  MAX_EPOCH: 50
+  MAX_EPOCH: 10
   LR_SCHEDULER: "cosine"
   WARMUP_EPOCH: 1
   WARMUP_TYPE: "constant"

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ctpt import Evidence, Method
-from ctpt.methods.class_bias import bias_step, imbalance
+from ctpt.methods.class_bias import bias_step, imbalance, tally
 from ctpt.methods.losses import negative_atfd
 from ctpt.methods.neighbours import nearest, neighbour_sum
 from ctpt.methods.settings import FOUR_PROMPTS
@@ -68,7 +68,7 @@ def joint(evidence: Evidence, constants: Constants = FITTED) -> Tensor:
     logits, fitted = _solve(prompt, points, graph, constants)
     state.update(fitted, trust=_trust(features, graph, constants))
     state["scale"] = _matching_scale(prompt, points, logits, state, constants)
-    return prompt.lerp(logits, state["trust"])[positions]
+    return prompt.lerp_(logits, state["trust"])[positions]
 
 
 def recall(evidence: Evidence, constants: Constants = FITTED) -> Tensor:
@@ -85,19 +85,21 @@ def _solve(prompt: Tensor, points: Tensor, graph: Graph, c: Constants) -> tuple[
     edges = c.edge_weight * closeness * graph.plausibility  # [N, K]
     # Close neighbours have much the same logits, so their votes partly replace the prompt's.
     weights = c.prompt * (1 + edges.sum(1, keepdim=True)).rsqrt()  # [N, 1]
-    skew = imbalance(prompt.softmax(1))
-    logits = prompt = weights * prompt
+    skew = imbalance(tally(prompt.split(_ROWS)))
+    logits, assignments = weights * prompt, torch.empty_like(prompt)
     penalty = c.penalty + c.penalty_sparse * classes / count + c.penalty_skewed * skew.square()
     bias, skew = _debias(logits, prompt.new_zeros(classes), penalty, c.softening, steps=4)
     for _ in range(ROUNDS):
-        assignments = (c.sharpening * (logits + bias)).softmax(1)
+        for rows in _blocks(count):
+            assignments[rows] = (c.sharpening * (logits[rows] + bias)).softmax(1)
         state = {"sums": assignments.T @ points, "sizes": assignments.sum(0)}  # [C, D], [C]
-        logits = prompt + c.votes * neighbour_sum(assignments, graph.indices, 2 * edges).log1p()
-        blocks = zip(points.split(_ROWS), assignments.split(_ROWS), strict=True)
-        logits += torch.cat([_class_scores(rows, own, state, c) for rows, own in blocks])
+        for rows in _blocks(count):
+            votes = neighbour_sum(assignments, graph.indices[rows], 2 * edges[rows]).log1p()
+            scores = _class_scores(points[rows], assignments[rows], state, c)
+            logits[rows] = weights[rows] * prompt[rows] + c.votes * votes + scores
         bias, skew = _debias(logits, bias, penalty, c.softening, steps=2)
     state |= {"bias": bias, "prompt_weight": weights.mean()}
-    return torch.exp(-c.cooling * skew) * (logits + bias), state
+    return logits.add_(bias).mul_(torch.exp(-c.cooling * skew)), state
 
 
 def _debias(
@@ -105,9 +107,9 @@ def _debias(
 ) -> tuple[Tensor, Tensor]:
     """A better bias [C], and the imbalance. What a small bias cannot remove is taken as real."""
     for _ in range(steps):
-        probs = (softening * (logits + bias)).softmax(1)
-        skew = imbalance(probs)
-        bias = bias_step(probs, softening * bias, penalty + skew) / softening
+        seen = tally(softening * (block + bias) for block in logits.split(_ROWS))
+        skew = imbalance(seen)
+        bias = bias_step(seen, softening * bias, penalty + skew) / softening
     return bias, skew
 
 
@@ -176,13 +178,23 @@ def _graph(points: Tensor, probs: Tensor) -> Graph:
     anchors = _evenly_spaced(points, ANCHORS)
     cosines, found = nearest(points, points[anchors], NEIGHBOURS + 1)
     indices, roots = anchors[found], probs.sqrt()
+    sizes = probs.sum(0)
     others = indices != torch.arange(len(points), device=points.device)[:, None]
-    overlap = torch.stack([(roots * roots[column]).sum(1) for column in indices.T], dim=1)
-    classmates = (probs * (probs.sum(0) - probs)).sum(1)
+    overlap = torch.cat(
+        [
+            (roots[indices[rows]] * roots[rows, None]).sum(2)
+            for rows in _blocks(len(probs), _ROWS // 8)
+        ]
+    )
+    classmates = torch.cat([(block * (sizes - block)).sum(1) for block in probs.split(_ROWS)])
     # The r-th neighbour is unlikely to share a class that has fewer than r other anchors.
     room = classmates[:, None] * len(anchors) / len(points)
     ranks = others.cumsum(1).clamp(min=1)
     return Graph(indices, cosines, others * overlap * room / (room + ranks), classmates)
+
+
+def _blocks(count: int, size: int = _ROWS) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, count, size)]
 
 
 def _evenly_spaced(rows: Tensor, limit: int) -> Tensor:

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-_BLOCK = 2**24  # similarities held at once: 64 MB
+_BLOCK = 2**22  # similarities held at once: 16 MB
 
 
 def nearest(queries: Tensor, keys: Tensor, count: int) -> tuple[Tensor, Tensor]:

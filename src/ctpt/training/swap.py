@@ -48,7 +48,7 @@ class SwapPrompt:
         *,
         context: str = "a photo of a",
         lam: float = 0.0,
-        epochs: int = 50,
+        epochs: int = 10,
         batch_size: int = 32,
         pool: int = 8,
         transforms: Sequence[str] = _VIEWS,
