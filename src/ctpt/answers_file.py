@@ -11,10 +11,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from ctpt.checks import check_format
 from ctpt.errors import InputError
+from ctpt.experiments.folder import sole_writer
 from ctpt.experiments.identity import differences, image_hash, images_digest
 from ctpt.files import write_bytes
 from ctpt.tables import as_csv
@@ -38,12 +37,7 @@ def features_folder(path: Path) -> Path:
 @contextmanager
 def opened(path: Path, settings: dict[str, Any], overwrite: bool) -> Iterator["AnswersFile"]:
     """Hold the file for answers with these settings."""
-    (folder := _own_folder(path)).mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / "lock").acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"Another process is writing to {path}.") from None
-    with lock:
+    with sole_writer(_own_folder(path), path):
         if overwrite:
             path.unlink(missing_ok=True)
         yield AnswersFile(path, settings)

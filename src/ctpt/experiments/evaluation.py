@@ -68,7 +68,7 @@ def evaluate(
     done = ranks.on_first(lambda: _done(folder, split))
     todo = [index for index in range(len(split.samples)) if index not in done]
     if answerer.order_seed is not None and todo:
-        failures = _answer_together(folder, split, answerer, strict)
+        failures = _answer_together(folder, split, answerer, answerer.order_seed, strict)
     else:
         if done and ranks.rank() == 0:
             folder.log(f"Resuming: {len(done):,} of {len(split.samples):,} images are done")
@@ -100,11 +100,11 @@ def _answer_share(
 
 
 def _answer_together(
-    folder: RunFolder, split: Split, answerer: Answerer, strict: bool
+    folder: RunFolder, split: Split, answerer: Answerer, seed: int, strict: bool
 ) -> list[str]:
     """From the first image again, because each answer depends on the others."""
     by_path = sorted(range(len(split.samples)), key=lambda index: split.samples[index].path)
-    order = [by_path[place] for place in arrival_order(len(by_path), answerer.order_seed or 0)]
+    order = [by_path[place] for place in arrival_order(len(by_path), seed)]
     answers = answerer.predict([split.samples[index].path for index in order])
 
     def record() -> list[str]:

@@ -148,13 +148,13 @@ class RunFolder:
 
 
 @contextmanager
-def sole_writer(folder: Path) -> Iterator[None]:
+def sole_writer(folder: Path, output: Path | None = None) -> Iterator[None]:
     """Make `folder`, and keep other processes out of it. The lock ends with this process."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
         held = FileLock(folder / ".lock").acquire(timeout=0)
     except Timeout:
-        raise InputError(f"Another process is writing to {folder}.") from None
+        raise InputError(f"Another process is writing to {output or folder}.") from None
     with held:
         yield
 

@@ -58,23 +58,23 @@ class Graph(NamedTuple):
     classmates: Tensor  # [N], the expected number of other images in each image's class
 
 
-def joint(evidence: Evidence, constants: Constants = FITTED) -> Tensor:
+def joint(evidence: Evidence) -> Tensor:
     features, positions = _distinct(evidence.views[:, 0])
     prompt = evidence.scale * features @ evidence.classes[0].T  # [N, C]
     state = evidence.state
     state.update(_whitening(features))
     points = _whiten(features, state)
     graph = _graph(points, prompt.softmax(1))
-    logits, fitted = _solve(prompt, points, graph, constants)
-    state.update(fitted, trust=_trust(features, graph, constants))
-    state["scale"] = _matching_scale(prompt, points, logits, state, constants)
+    logits, fitted = _solve(prompt, points, graph, FITTED)
+    state.update(fitted, trust=_trust(features, graph, FITTED))
+    state["scale"] = _matching_scale(prompt, points, logits, state, FITTED)
     return prompt.lerp_(logits, state["trust"])[positions]
 
 
-def recall(evidence: Evidence, constants: Constants = FITTED) -> Tensor:
+def recall(evidence: Evidence) -> Tensor:
     """Answer new images from the class means, sizes and bias. They have no neighbours."""
     state, prompt = evidence.state, evidence.tuned[:, 0]
-    logits = _without_votes(prompt, _whiten(evidence.views[:, 0], state), state, constants)
+    logits = _without_votes(prompt, _whiten(evidence.views[:, 0], state), state, FITTED)
     return prompt.lerp(state["scale"] * logits, state["trust"])
 
 
