@@ -5,7 +5,7 @@ import torch.nn.functional as F
 
 from ctpt.calibration.temperature import fit_temperature, rescale
 from ctpt.errors import InputError
-from ctpt.experiments.finished import finish
+from ctpt.experiments.finished import SavedAnswers, finish
 from ctpt.experiments.folder import RunFolder
 from support import read_predictions, read_results
 
@@ -33,7 +33,7 @@ def write_run(path, seed):
             }
             best = {"prediction": int(row.argmax()), "confidence": float(np.exp(row.max()))}
             out.append(record | best, row)
-    finish(folder, {"settings": settings, "unreadable": []}, {})
+    finish(folder, SavedAnswers.read(folder.path), {"settings": settings, "unreadable": []}, {})
     return path
 
 

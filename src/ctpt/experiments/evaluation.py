@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ctpt import ranks
 from ctpt.calibration.metrics import ece
 from ctpt.calibration.scores import Scores
 from ctpt.errors import ImageError, InputError
-from ctpt.experiments.finished import Fitted, finish
+from ctpt.experiments.finished import Fitted, SavedAnswers, finish
 from ctpt.experiments.folder import RunFolder, sole_writer
 from ctpt.experiments.identity import Settings, image_hash
 from ctpt.experiments.journal import Journal
@@ -80,13 +82,15 @@ def evaluate(
 
 def _done(folder: RunFolder, split: Split) -> set[int]:
     """The images that have an answer. Equal names do not prove that they are the same images."""
+    done = set()
     for record in folder.records():
-        index = record["index"]
+        done.add(index := record["index"])
         if not (0 <= index < len(split.samples) and split.samples[index].label == record["label"]):
             raise folder.taken(f"a damaged line in predictions.jsonl, for {record['path']}")
         if record["image_hash"] != image_hash(path := split.samples[index].path):
             raise folder.taken(f"a run on other images ({path} differs)")
-    return folder.done()
+    folder.check_count(len(done))
+    return done
 
 
 def _answer_share(
@@ -143,12 +147,13 @@ def _close(
     folder: RunFolder, split: Split, details: dict[str, Any], fitted: Fitted
 ) -> tuple[dict[str, Any], Scores]:
     folder.merge_shards()
-    answered, unreadable = len(folder.done()), details["unreadable"]
+    answers = SavedAnswers.read(folder.path)
+    answered, unreadable = len(np.unique(answers.indices)), details["unreadable"]
     if answered + len(unreadable) < len(split.samples):
         raise InputError(f"Some ranks' answers are not in {folder.path}. All must share that disk.")
     if not answered:
         raise ImageError(f"None of the {len(unreadable):,} images is readable. {unreadable[0]}")
-    finished = finish(folder, details, fitted)
+    finished = finish(folder, answers, details, fitted)
     if not unreadable:
         folder.drop_features()
     return finished

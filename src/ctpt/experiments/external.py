@@ -13,7 +13,7 @@ from ctpt.checks import choose, integer, spelling
 from ctpt.errors import InputError
 from ctpt.experiments.data import known_source
 from ctpt.experiments.evaluation import claimed
-from ctpt.experiments.finished import finish
+from ctpt.experiments.finished import SavedAnswers, finish
 from ctpt.experiments.folder import RunFolder
 from ctpt.experiments.identity import Settings, as_stored, image_hash
 from ctpt.files import json_digest
@@ -64,7 +64,8 @@ def save_run(
     with claimed(run, settings, names, overwrite):
         run.drop_answers()
         _write_answers(run, rows, truth, paths)
-        return finish(run, {"settings": settings, "unreadable": []}, {})[0]
+        details = {"settings": settings, "unreadable": []}
+        return finish(run, SavedAnswers.read(run.path), details, {})[0]
 
 
 def _checked(log_probs: Values, labels: Values) -> tuple[np.ndarray, np.ndarray]:

@@ -40,12 +40,11 @@ class SavedAnswers:
 
 
 def finish(
-    folder: RunFolder, details: dict[str, Any], fitted: Fitted
+    folder: RunFolder, answers: SavedAnswers, details: dict[str, Any], fitted: Fitted
 ) -> tuple[dict[str, Any], Scores]:
     """Score the folder's answers, and write the reliability diagram and `results.json`."""
     from ctpt.calibration.reliability import save_reliability  # matplotlib is slow to import
 
-    answers = SavedAnswers.read(folder.path)
     scores = answers.scores()
     atfd = None if np.isnan(answers.atfd).any() else float(answers.atfd.mean())
     results = {**scores.summary(), "atfd": atfd, **details}

@@ -109,9 +109,12 @@ class RunFolder:
     def done(self) -> set[int]:
         """The indices of the images that have an answer."""
         done = {record["index"] for record in self.records()}
-        if self.results_path.exists() and len(done) < self.results()["n"]:
-            raise self.taken("a finished run whose predictions or log_probs.npy are incomplete")
+        self.check_count(len(done))
         return done
+
+    def check_count(self, answers: int) -> None:
+        if self.results_path.exists() and answers < self.results()["n"]:
+            raise self.taken("a finished run whose predictions or log_probs.npy are incomplete")
 
     def merge_shards(self) -> None:
         """Append the ranks' answers in the data set's order. Safe to stop and to repeat."""

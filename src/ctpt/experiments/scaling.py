@@ -41,9 +41,10 @@ def scale_run(
             for record, row in zip(journal.records(), journal.rows(), strict=False):
                 scaled = rescale(row, temperature)
                 out.append(record | {"confidence": math.exp(scaled.max())}, scaled)
-        metrics = {"format", "atfd", *SavedAnswers.read(source).scores().summary()}
+        answers = SavedAnswers.read(target)
+        metrics = {"format", "atfd", *answers.scores().summary()}
         details = {key: value for key, value in before.items() if key not in metrics}
-        results, _ = finish(folder, details | {"settings": settings}, fitted)
+        results, _ = finish(folder, answers, details | {"settings": settings}, fitted)
         write_recipes(target, read_recipes(source))  # so that its seeds are still averaged
         folder.log(f"{source} at temperature {temperature:.4f}\nFinish training")
         folder.log("\n".join([result_block(results), *seen_notes(results)]))
