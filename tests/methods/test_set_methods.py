@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+from dataclasses import replace
 
 import pytest
 import torch
@@ -17,7 +18,7 @@ from ctpt.methods.oga import OGA
 from ctpt.methods.stata import STATA
 from ctpt.methods.tda import TDA
 from ctpt.methods.transclip import TRANSCLIP
-from support import CLASSES, peer, shared
+from support import CLASSES, peer, picture, shared
 
 METHODS = {"tda": TDA, "oga": OGA, "transclip": TRANSCLIP, "stata": STATA, "joint": JOINT}
 each_method = pytest.mark.parametrize("method", METHODS.values(), ids=METHODS)
@@ -103,6 +104,20 @@ def test_recall_answers_each_image_alone_and_keeps_the_state(method):
     alone = [method.recall(evidence(method, row, text, state)) for row in features[200:].split(1)]
     torch.testing.assert_close(together.softmax(1), torch.cat(alone).softmax(1))
     torch.testing.assert_close(state, before, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("batch", [7, 128])
+def test_tda_answers_a_batch_as_it_would_one_image_at_a_time(batch):
+    features, _, text = clusters(300)
+    singly, together = (adapt(replace(TDA, batch=size), features, text) for size in (1, batch))
+    assert singly[1]["negative_entropy"].isfinite().any()
+    torch.testing.assert_close(together, singly)
+
+
+def test_tda_answers_a_live_source_at_once(vit):
+    images = (picture(seed) for seed in range(3))
+    next(ctpt.Classifier(CLASSES, vit, "tda").stream(images))
+    assert len(list(images)) == 2
 
 
 def test_neighbours_in_blocks_equal_those_of_the_whole_matrix(monkeypatch):

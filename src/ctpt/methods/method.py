@@ -45,6 +45,8 @@ class Method:
         tunable: The prompt's `Tunable` -> the one to tune in its place.
         scope: The read-out gets each `"image"` on its own, a `"stream"` in order and `batch` images
             at a time, or a whole `"set"` at once. The last two may keep `Evidence.state`.
+        causal: Whether a stream's read-out answers each image of a batch from that image and
+            those before it. An answer then need not wait for its batch to fill.
         recall: As `readout`, for new images, from the state that a stream or a set has left.
         options: The method's own options, with their defaults. `Evidence.options` has the values.
         by_dataset: For a benchmark's name, the defaults that differ there.
@@ -71,6 +73,7 @@ class Method:
     lr: float = 5e-3
     steps: int = 1
     views: int = 64
+    causal: bool = False
 
     def __post_init__(self) -> None:
         for name, allowed in (("tunes", "each once never"), ("scope", "image stream set")):

@@ -1,8 +1,10 @@
 """TDA (Karmanov et al., 2024): caches of confident and of doubtful images, filled by a stream."""
 
 import math
+from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ctpt import Evidence, Method
@@ -34,25 +36,61 @@ _ALPHA_BETA = {
 }
 
 
+class _Turnover(NamedTuple):
+    """What a batch of B images does to a cache of K slots."""
+
+    old: Tensor  # [B, K], whether an image still meets a slot's earlier content
+    new: Tensor  # [B, B], whether it meets an image of the batch, itself included
+    slots: list[int]  # that have changed by the batch's end
+    images: list[int]  # that then hold them
+
+
 def tda(evidence: Evidence) -> Tensor:
-    """Offer the images to the caches, and then answer them."""
+    """Each image is offered to the caches, and then answered from what they hold at its turn.
+
+    What enters a cache depends on the prompt alone, so a whole batch is answered in one product.
+    """
     features, log_probs = evidence.views[:, 0], evidence.tuned[:, 0].log_softmax(1)
-    if not evidence.state:
-        evidence.state.update(_empty_caches(features, log_probs.shape[1]))
-    for feature, row in zip(features, log_probs, strict=True):
-        _offer(evidence.state, feature, row)
-    return recall(evidence)
+    state, classes = evidence.state, log_probs.shape[1]
+    if not state:
+        state.update(_empty_caches(features, classes))
+    labels, nats, (low, high) = log_probs.argmax(1), entropy(log_probs), NEGATIVE_ENTROPY
+    doubtful = (low < nats / math.log2(classes)) & (nats / math.log2(classes) < high)
+    positive = _offer(state["positive_entropy"], labels, nats)
+    negative = _offer(state["negative_entropy"], labels, nats.where(doubtful, torch.inf))
+    likely = (log_probs.exp() > NEGATIVE_PROBABILITY).float()
+
+    cosines = features @ features.T
+    support = (_support(evidence, cosines) * positive.new) @ F.one_hot(labels, classes).float()
+    doubt = (_doubt(cosines) * negative.new) @ likely
+    logits = _from_caches(evidence, positive.old, negative.old) + support - doubt
+
+    state["positive"].flatten(0, 1)[positive.slots] = features[positive.images]
+    state["negative"].flatten(0, 1)[negative.slots] = features[negative.images]
+    state["negative_classes"].flatten(0, 1)[negative.slots] = likely[negative.images]
+    return logits
 
 
 def recall(evidence: Evidence) -> Tensor:
+    filled = (evidence.state[f"{name}_entropy"].isfinite() for name in ("positive", "negative"))
+    return _from_caches(evidence, *(slots.flatten() for slots in filled))
+
+
+def _from_caches(evidence: Evidence, positive: Tensor, negative: Tensor) -> Tensor:
+    """Logits [B, C], from the slots of each cache that a mask [B, K] or [K] allows."""
     features, state = evidence.views[:, 0], evidence.state
-    alpha, beta = evidence.options["alpha"], evidence.options["beta"]
-    positive = (beta * (features @ state["positive"].flatten(0, 1).T - 1)).exp()  # [B, C * 3]
-    filled = state["positive_entropy"].isfinite()  # [C, 3]
-    support = (positive.unflatten(1, filled.shape) * filled).sum(2)
-    negative = (features @ state["negative"].flatten(0, 1).T - 1).exp()  # [B, C * 2]
-    doubt = negative @ state["negative_classes"].flatten(0, 1)
-    return evidence.tuned[:, 0] + alpha * support - NEGATIVE_WEIGHT * doubt
+    support = _support(evidence, features @ state["positive"].flatten(0, 1).T) * positive
+    doubt = _doubt(features @ state["negative"].flatten(0, 1).T) * negative
+    by_class = support.unflatten(1, (-1, POSITIVE_SLOTS)).sum(2)
+    return evidence.tuned[:, 0] + by_class - doubt @ state["negative_classes"].flatten(0, 1)
+
+
+def _support(evidence: Evidence, cosines: Tensor) -> Tensor:
+    return evidence.options["alpha"] * (evidence.options["beta"] * (cosines - 1)).exp()
+
+
+def _doubt(cosines: Tensor) -> Tensor:
+    return NEGATIVE_WEIGHT * (cosines - 1).exp()
 
 
 def _empty_caches(features: Tensor, classes: int) -> dict[str, Tensor]:
@@ -66,21 +104,30 @@ def _empty_caches(features: Tensor, classes: int) -> dict[str, Tensor]:
     }
 
 
-def _offer(state: dict[str, Tensor], feature: Tensor, log_probs: Tensor) -> None:
-    label, nats = int(log_probs.argmax()), float(entropy(log_probs))
-    if (slot := claim_slot(state["positive_entropy"][label], nats)) is not None:
-        state["positive"][label, slot] = feature
-    low, high = NEGATIVE_ENTROPY
-    doubtful = low < nats / math.log2(len(log_probs)) < high
-    if doubtful and (slot := claim_slot(state["negative_entropy"][label], nats)) is not None:
-        state["negative"][label, slot] = feature
-        state["negative_classes"][label, slot] = log_probs.exp() > NEGATIVE_PROBABILITY
+def _offer(entropies: Tensor, labels: Tensor, nats: Tensor) -> _Turnover:
+    """Offer each image in turn to the slots [C, S] of its class, whose entropies are updated."""
+    count, holders = len(labels), dict[int, int]()
+    # The turn at which each slot's content, and each image of the batch, leaves the cache.
+    old_until, new_until = entropies.isfinite().flatten() * count, [0] * count
+    for image, (label, value) in enumerate(zip(labels.tolist(), nats.tolist(), strict=True)):
+        if (slot := claim_slot(entropies[label], value)) is not None:
+            slot += label * entropies.shape[1]
+            if slot in holders:
+                new_until[holders[slot]] = image
+            else:
+                old_until[slot].clamp_(max=image)
+            holders[slot], new_until[image] = image, count
+    turns = torch.arange(count, device=labels.device)[:, None]
+    new = (turns < turns.new_tensor(new_until)).tril()
+    return _Turnover(turns < old_until, new, list(holders), list(holders.values()))
 
 
 TDA = Method(
     readout=tda,
     recall=recall,
     scope="stream",
+    batch=128,
+    causal=True,
     tunes="never",
     reads_views=False,
     options={"alpha": 2.0, "beta": 5.0},
