@@ -2,31 +2,33 @@
 
 import copy
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from ctpt.calibration.calibrator import Calibrator
 from ctpt.errors import ImageError, InputError
-from ctpt.images.decode import Images
+from ctpt.images.decode import Images, as_sources
 from ctpt.images.encoder import Encoder, map_readable
-from ctpt.images.loader import ReadAhead
+from ctpt.images.loader import Loaded, ReadAhead, may_be_live
 from ctpt.images.views import ViewPlan
 from ctpt.methods.other import OTHER, OtherClass, with_other
 from ctpt.methods.predictor import Answers, Predictor, State, written_prompts
 from ctpt.methods.settings import Settings
 from ctpt.model.backbone import Backbone
 from ctpt.model.learned import LearnedPrompt
-from ctpt.model.overflow import redo_overflows
+from ctpt.model.overflow import queue
 from ctpt.model.prompts import Prompt
 from ctpt.names import reading
 from ctpt.prediction import Prediction, from_log_probs
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,8 +83,10 @@ class Pipeline:
 
     def stream(self, images: Images, as_stored: bool) -> Iterator[Prediction | ImageError]:
         if self.scope == "image":
-            plans = self.encoder.plans(images, as_stored)
-            return chain.from_iterable(map_readable(self._predict, batch) for batch in plans)
+            sources = as_sources(images)
+            ahead = self.backbone.hardware.queues and not may_be_live(sources)
+            queued = map(self._queue, self.encoder.plans(sources, as_stored))
+            return chain.from_iterable(wait() for wait in (_one_ahead(queued) if ahead else queued))
         images = ReadAhead(images) if self.scope == "set" else images
         return self.stream_encoded(chain.from_iterable(self.encoder.batches(images, as_stored)))
 
@@ -94,23 +98,28 @@ class Pipeline:
         def predict(features: list[Tensor]) -> list[Prediction]:
             return from_log_probs(self.recipe.names, *self.answer(torch.stack(features), state))
 
-        size = math.inf if self.scope == "set" else self.predictor.method.batch
+        method = self.predictor.method
+        size = math.inf if self.scope == "set" else 1 if method.causal else method.batch
         for group in _grouped(encoded, size):
             yield from map_readable(predict, group)
 
     def answer(self, features: Tensor, state: State) -> Answers:
         """For view features [B, V, D] of the stream or the set that `state` belongs to."""
+        return self._calibrated(self._on_device(features, state).cpu())
+
+    def _on_device(self, features: Tensor, state: State) -> Answers:
         margins = self._other.margins(features[:, 0]) if self._other else None
         if self.recipe.state is not None:
             log_probs, atfd = self.predictor.answer(features, self.recipe.state, recall=True)
         elif margins is not None and self.scope == "set":
-            log_probs, atfd = self._without_outsiders(features, margins >= 0, state)
+            log_probs, atfd = self._without_outsiders(features, margins.cpu() >= 0, state)
         else:
             log_probs, atfd = self.predictor.answer(features, state)
-        if margins is not None:
-            log_probs = with_other(log_probs, margins)
+        return Answers(log_probs if margins is None else with_other(log_probs, margins), atfd)
+
+    def _calibrated(self, answers: Answers) -> Answers:
         calibrator = self.recipe.calibrator
-        return Answers(calibrator(log_probs) if calibrator else log_probs, atfd)
+        return Answers(calibrator(answers.log_probs), answers.atfd) if calibrator else answers
 
     def _without_outsiders(self, features: Tensor, inside: Tensor, state: State) -> Answers:
         """A set method would take the outsiders for members of the user's classes."""
@@ -121,13 +130,31 @@ class Pipeline:
         places = (~inside).int().argsort(stable=True).argsort()
         return Answers(*(torch.cat(pair)[places] for pair in zip(members, outsiders, strict=True)))
 
-    def _predict(self, plans: list[ViewPlan]) -> list[Prediction]:
+    def _queue(self, batch: list[Loaded]) -> Callable[[], list[Prediction | ImageError]]:
+        """Start on the readable images. The call that is returned waits for their answers."""
+        plans = [plan for plan in batch if isinstance(plan, ViewPlan)]
+
         def compute(backbone: Backbone, part: slice) -> Tensor:
             own = self if backbone is self.backbone else self.in_fp32
-            return torch.column_stack(own.answer(own.encoder.encode(plans[part]), {}))
+            return torch.column_stack(own._on_device(own.encoder.encode(plans[part]), {}))
 
-        rows = redo_overflows(self.backbone, compute, f"An answer of {self.recipe.settings.method}")
-        return from_log_probs(self.recipe.names, rows[:, :-1], rows[:, -1])
+        def predict(_: list[ViewPlan]) -> list[Prediction]:
+            rows = wait()
+            answers = self._calibrated(Answers(rows[:, :-1], rows[:, -1]))
+            return from_log_probs(self.recipe.names, *answers)
+
+        if plans:
+            wait = queue(self.backbone, compute, f"An answer of {self.recipe.settings.method}")
+        return partial(map_readable, predict, batch)
+
+
+def _one_ahead(items: Iterable[T]) -> Iterator[T]:
+    """Each item only once the next has been made, so that the device always has work."""
+    held: list[T] = []
+    for item in items:
+        yield from held
+        held = [item]
+    yield from held
 
 
 def _prompts(backbone: Backbone, recipe: Recipe) -> tuple[Backbone, list[Prompt]]:

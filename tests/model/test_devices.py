@@ -10,6 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from ctpt import Classifier, Evidence, load_backbone
+from ctpt.errors import ImageError
 from ctpt.images.crops import crop_together
 from ctpt.images.encoder import view_features
 from ctpt.images.views import ViewMaker, render
@@ -18,6 +19,7 @@ from ctpt.methods.registry import METHODS, find_method, resolve
 from ctpt.methods.tuning import PromptTuner
 from ctpt.model.classes import ClassEncoder
 from ctpt.model.hardware import Hardware
+from ctpt.model.transfer import download
 from support import CLASSES, picture, read_results
 
 IMAGES = [picture(seed) for seed in range(6)]
@@ -73,6 +75,43 @@ def test_encoding_tuning_and_reading_out_never_wait_for_the_device(model, method
         evidence = Evidence(views, *(x[None] for x in classes), 25, options=settings.options)
         logits = chosen.readout(evidence) if chosen.readout else evidence.tuned[:, 0]
     assert (logits.device.type, logits.shape) == ("meta", (2, 5))
+
+
+@pytest.fixture
+def queued(monkeypatch):
+    """A device that the host runs ahead of. The list notes each batch's start and each wait."""
+    events = []
+
+    def download(rows):
+        events.append("start")
+        return lambda: events.append("wait") or rows
+
+    monkeypatch.setattr(Hardware, "queues", True)
+    monkeypatch.setattr(Hardware, "views_per_pass", lambda *_: 8)
+    monkeypatch.setattr("ctpt.model.overflow.download", download)
+    return events
+
+
+def test_the_next_batch_is_queued_before_the_host_waits(model, queued):
+    classifier = Classifier(CLASSES, model, views=4)
+    answers = list(classifier.stream([*IMAGES[:2], b"no", b"images", *IMAGES[2:]]))
+    assert queued == ["start", "wait", "start", "start", "wait", "wait"]
+    assert [isinstance(answer, ImageError) for answer in answers] == [0, 0, 1, 1, 0, 0, 0, 0]
+    ours = torch.stack([answer.log_probs for answer in answers[:2] + answers[4:]])
+    assert_close(ours, classifier.log_probs(classifier.encode(IMAGES)), atol=1e-4, rtol=0)
+
+
+def test_a_live_source_is_answered_before_it_is_asked_again(model, queued):
+    list(Classifier(CLASSES, model, views=4).stream(image for image in IMAGES[:2]))
+    assert queued == ["start", "wait", "start", "wait"]
+
+
+@pytest.mark.cuda
+def test_a_download_waits_for_no_later_work():
+    wait = download(torch.arange(3, device="cuda"))
+    torch.cuda._sleep(2_000_000_000)
+    assert wait().tolist() == [0, 1, 2]
+    assert not torch.cuda.current_stream().query()
 
 
 def test_more_views_add_no_calls_to_the_device():

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ctpt.images.upload import upload
+from ctpt.model.transfer import upload
 
 CHAINS = 3
 DEPTH = 3

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from ctpt.images.upload import upload
+from ctpt.model.transfer import upload
 
 AREA = (0.08, 1.0)
 RATIO = (3 / 4, 4 / 3)

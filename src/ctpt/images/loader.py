@@ -44,9 +44,13 @@ def load_batches(
             return image_error(source, error)
 
     sources = as_sources(images)
-    if isinstance(sources, ReadAhead) or length_hint(sources):
-        return _full_batches(sources, load, size)
-    return ([load(source)] for source in sources)
+    if may_be_live(sources):
+        return ([load(source)] for source in sources)
+    return _full_batches(sources, load, size)
+
+
+def may_be_live(sources: Iterable[ImageSource]) -> bool:
+    return not (isinstance(sources, ReadAhead) or length_hint(sources))
 
 
 def _full_batches(

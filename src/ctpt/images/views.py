@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ctpt.images.augmix import Mix, apply_mixes, draw_mix
 from ctpt.images.crops import AREA, RATIO, Crop, apply_crops, centre_crop, draw_crop
-from ctpt.images.upload import upload
+from ctpt.model.transfer import upload
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from torch import Tensor
 from ctpt.methods.predictor import Predictor, written_prompts
 from ctpt.methods.registry import resolve
 from ctpt.model.backbone import Backbone
+from ctpt.model.transfer import upload
 from ctpt.names.wordnet import imagenet_names
 
 OTHER = "other"
@@ -37,15 +38,15 @@ class OtherClass:
         self._directions = F.normalize(self._competitors - self._centre, dim=1)
 
     def margins(self, centres: Tensor) -> Tensor:
-        """Image features [B, D] -> [B], on the CPU: above zero for one of the user's classes."""
+        """Image features [B, D] -> [B], on the device: above zero for one of the user's classes."""
         backbone = self._backbone
         with backbone.hardware.isolated():
-            scaled = backbone.logit_scale * F.normalize(centres.to(self._own.device), dim=1)
+            scaled = backbone.logit_scale * F.normalize(upload(centres, self._own.device), dim=1)
             best, place = (scaled @ self._own.T).max(1)
             likeness = F.normalize(self._own[place] - self._centre, dim=1) @ self._directions.T
             rival = (scaled @ self._competitors.T - SYNONYM * likeness.clamp(min=0)).amax(1)
         handicap = HANDICAP - PER_CLASS * math.log(min(len(self._own), MOST_CLASSES))
-        return (best - rival).cpu() + handicap
+        return best - rival + handicap
 
 
 def with_other(log_probs: Tensor, margins: Tensor) -> Tensor:

@@ -23,6 +23,7 @@ from ctpt.model.classes import ClassEncoder
 from ctpt.model.overflow import check_finite, on_its_own, redo_overflows
 from ctpt.model.pooled import PooledEncoder, pooled_prompt
 from ctpt.model.prompts import Prompt, build_prompt
+from ctpt.model.transfer import upload
 
 _LOGITS_AT_ONCE = 1 << 24
 
@@ -30,8 +31,11 @@ State = dict[str, Tensor]
 
 
 class Answers(NamedTuple):
-    log_probs: Tensor  # [B, C], on the CPU
+    log_probs: Tensor  # [B, C]
     atfd: Tensor  # [B], of the class features that gave each answer
+
+    def cpu(self) -> "Answers":
+        return Answers(self.log_probs.cpu(), self.atfd.cpu())
 
 
 class Predictor:
@@ -57,7 +61,7 @@ class Predictor:
         """For view features [B, V, D]. A meta-net reads view 0 at the length that it has here.
 
         `state` is that of the stream or the set that these images belong to. With `recall`, they
-        are new ones that it should answer.
+        are new ones that it should answer. The answers stay on the device.
         """
         readout = self.method.recall if recall else self.method.readout
         scope = "image" if recall else self.method.scope
@@ -68,7 +72,7 @@ class Predictor:
                 parts = features.split(self.method.batch if scope == "stream" else len(features))
             shared = recall or scope != "image"
             found = [self._answer(part, readout, state if shared else {}) for part in parts]
-            answers = Answers(*(torch.cat(column).cpu() for column in zip(*found, strict=True)))
+            answers = Answers(*(torch.cat(column) for column in zip(*found, strict=True)))
         check_finite(answers.log_probs, f"An answer of {self.settings.method}")
         return answers
 
@@ -83,7 +87,7 @@ class Predictor:
     def _answer(
         self, features: Tensor, readout: Callable[[Evidence], Tensor] | None, state: State
     ) -> Answers:
-        features = features.to(self.backbone.hardware.device)
+        features = upload(features, self.backbone.hardware.device)
         tuned = self.class_features(features)
         dispersion = atfd(tuned).mean(0) if self.per_image else self._shared_classes[1]
         # A read-out may keep class features in its state, and change them in place.

@@ -37,6 +37,11 @@ class Hardware:
         return DTYPES[self.precision]
 
     @property
+    def for_pixels(self) -> "Hardware":
+        """For an image encoder's first layers, whose fine detail bf16 would round away."""
+        return Hardware(self.device, "fp32") if self.dtype == torch.bfloat16 else self
+
+    @property
     def onednn(self) -> bool:
         """Whether to call oneDNN's kernels, which on AMD are twice as fast as torch's default."""
         return (
@@ -47,6 +52,11 @@ class Hardware:
             and self.precision != "fp16"
             and onednn.works(self.dtype)
         )
+
+    @property
+    def queues(self) -> bool:
+        """Whether a call returns before its work is done, so that the host can run ahead."""
+        return self.device.type == "cuda"
 
     def views_per_pass(self, resolution: int) -> int:
         """As many views as stay in a CPU's caches, or as keep a GPU busy."""

@@ -1,6 +1,7 @@
 """What half precision cannot hold is computed again in fp32."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import Context, ContextVar
 
 import torch
@@ -9,13 +10,14 @@ from torch import Tensor
 from ctpt.errors import NumericalError
 from ctpt.model.backbone import Backbone
 from ctpt.model.prompted import PromptedClip
+from ctpt.model.transfer import download
+
+Compute = Callable[[Backbone, slice], Tensor]
 
 _enclosed = ContextVar("enclosed", default=False)
 
 
-def redo_overflows(
-    backbone: Backbone, compute: Callable[[Backbone, slice], Tensor], what: str
-) -> Tensor:
+def redo_overflows(backbone: Backbone, compute: Compute, what: str) -> Tensor:
     """`compute` gives a result [B, ...] for a slice of its inputs. Each row is retried alone.
 
     A call inside another leaves its rows to the outer one. All steps of a row are then redone in
@@ -23,19 +25,40 @@ def redo_overflows(
     """
     if _enclosed.get():
         return compute(backbone, slice(None))
+    with _enclosing(backbone):
+        return _mended(compute(backbone, slice(None)), backbone, compute, what)
+
+
+def queue(backbone: Backbone, compute: Compute, what: str) -> Callable[[], Tensor]:
+    """As `redo_overflows`, but only the call that is returned waits. Its result is on the CPU."""
+    with _enclosing(backbone):
+        wait = download(compute(backbone, slice(None)))
+
+    def result() -> Tensor:
+        with _enclosing(backbone):
+            return _mended(wait(), backbone, compute, what)
+
+    return result
+
+
+@contextmanager
+def _enclosing(backbone: Backbone) -> Iterator[None]:
     token = _enclosed.set(True)
     try:
         with backbone.hardware.isolated():
-            results = compute(backbone, slice(None))
-            # A sum is not finite if one of its terms is not, and it needs no copy of the results.
-            finite = results.reshape(len(results), -1).sum(1).isfinite()
-            for row in (~finite).nonzero()[:, 0].tolist():
-                with backbone.in_fp32.hardware.isolated():
-                    results[row] = compute(backbone.in_fp32, slice(row, row + 1))[0]
-                if not results[row].isfinite().all():
-                    raise not_finite(what)
+            yield
     finally:
         _enclosed.reset(token)
+
+
+def _mended(results: Tensor, backbone: Backbone, compute: Compute, what: str) -> Tensor:
+    # A sum is not finite if one of its terms is not, and it needs no copy of the results.
+    finite = results.reshape(len(results), -1).sum(1).isfinite()
+    for row in (~finite).nonzero()[:, 0].tolist():
+        with backbone.in_fp32.hardware.isolated():
+            results[row] = compute(backbone.in_fp32, slice(row, row + 1))[0]
+        if not results[row].isfinite().all():
+            raise not_finite(what)
     return results
 
 

@@ -113,9 +113,8 @@ def measure(
     for features in feature_chunks(encoder, paths if scored else paths[:1], dataset.as_stored):
         for trial in progress(scored, dataset.title, unit="trial"):
             outcome = measured.outcomes[trial]
-            log_probs, spreads = trial.predictor(backbone, classes, dataset.name).answer(
-                features, {}
-            )
+            predictor = trial.predictor(backbone, classes, dataset.name)
+            log_probs, spreads = predictor.answer(features, {}).cpu()
             outcome.scores.add(log_probs.numpy(), labels[done : done + len(features)])
             outcome.atfd_sum += float(spreads.double().sum())
             if trial in requirements.log_probs:

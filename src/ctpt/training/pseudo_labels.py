@@ -49,7 +49,8 @@ class PseudoLabels:
         contexts = history if self._swap.online_batch else history[-1:]
         for members, context in zip(self._rounds, contexts, strict=False):
             predictor = Predictor(backbone, [replace(prompt, context=context[0])], self._settings)
-            found = from_log_probs(model.classes, *predictor.answer(self._stack(members), {}))
+            answered = predictor.answer(self._stack(members), {}).cpu()
+            found = from_log_probs(model.classes, *answered)
             for index, prediction in zip(members, found, strict=True):
                 answers[index] = prediction
         return answers
