@@ -2,7 +2,7 @@
 
 import sys
 
-from ctpt.cli import main
+from ctpt.cli import program
 
 if __name__ == "__main__":
-    sys.exit(main(["run", *sys.argv[1:]]))
+    sys.exit(program(["run", *sys.argv[1:]]))

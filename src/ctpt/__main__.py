@@ -1,5 +1,5 @@
 import sys
 
-from ctpt.cli import main
+from ctpt.cli import program
 
-sys.exit(main())
+sys.exit(program())

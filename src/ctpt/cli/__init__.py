@@ -4,6 +4,7 @@ Those modules import torch inside `main`, so that `--help` answers at once.
 """
 
 import argparse
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -26,6 +27,17 @@ COMMANDS = {
     "stats": "compute PromptAlign's source statistics",
     "cache": "show or clear the cache of view features",
 }
+
+
+def program(argv: Sequence[str] | None = None) -> int:
+    """`main`, for a process that does nothing else."""
+    # Torch's import leaves so many objects that searching them for cycles, during the import and
+    # again at the exit, would take a quarter of a short command's time.
+    gc.set_threshold(10_000)
+    try:
+        return main(argv)
+    finally:
+        gc.freeze()
 
 
 def main(argv: Sequence[str] | None = None) -> int:

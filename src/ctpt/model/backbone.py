@@ -25,10 +25,13 @@ class Origin(NamedTuple):
 class Backbone:
     """Preprocessing, tokens and both encoders. `ctpt.load_backbone` makes one.
 
-    It reads no file and no module of the caller's once it is built.
+    It reads no file and no module of the caller's once it is built. With `consume`, it may leave
+    `model` empty.
     """
 
-    def __init__(self, model: Pretrained, hardware: Hardware, origin: Origin) -> None:
+    def __init__(
+        self, model: Pretrained, hardware: Hardware, origin: Origin, consume: bool = False
+    ) -> None:
         self.origin = origin
         self.hardware = hardware
         self.name, self.fingerprint = model.name, model.fingerprint
@@ -36,11 +39,13 @@ class Backbone:
         self.dimension = model.dimension
         self.logit_scale: float = model.module.logit_scale.float().exp().item()
         self.weight_samples = samples(model.module.state_dict())
+        consume = consume and hardware.dtype == torch.float32  # else it is kept for overflows
         with hardware.isolated():
-            self.text, self.visual = model.text_tower(hardware), model.image_tower(hardware)
             self._crop_visual = None
             if hardware.precision == "mixed":
-                self._crop_visual = model.image_tower(Hardware(hardware.device, "bf16"))
+                self._crop_visual = model.image_tower(Hardware(hardware.device, "bf16"), False)
+            self.visual = model.image_tower(hardware, consume)
+            self.text = model.text_tower(hardware, consume)
         self.views_per_pass = hardware.views_per_pass(model.preprocessing.size)
         self.image_prompts: Sequence[Tensor] = ()
         self._mean, self._std = (
@@ -48,7 +53,7 @@ class Backbone:
             for values in (model.preprocessing.mean, model.preprocessing.std)
         )
         self._model = None if hardware.dtype == torch.float32 else model
-        if self._model:  # it is kept for overflows, and may be mapped from a file
+        if self._model:  # which another library may have mapped from a file
             for tensor in (*model.module.parameters(), *model.module.buffers()):
                 tensor.data = tensor.data.clone()
         self._unprompted: Backbone | None = None
@@ -75,19 +80,19 @@ class Backbone:
 
     def image_features(self, views: Tensor, unit: bool = True) -> Tensor:
         """Pixels from 0 to 255 [N, 3, S, S] -> features [N, D], in fp32."""
-        features = self._encode(self.visual, views, self.hardware.dtype)
+        features = self._encode(self.visual, views)
         return F.normalize(features, dim=-1) if unit else features
 
     def view_features(self, views: Tensor) -> Tensor:
         """[B, V, 3, S, S] -> unit features [B, V, D]. View 0 is the centre crop."""
         if self._crop_visual is None or views.shape[1] == 1:
             return self.image_features(views.flatten(0, 1)).unflatten(0, views.shape[:2])
-        crops = self._encode(self._crop_visual, views[:, 1:].flatten(0, 1), torch.bfloat16)
+        crops = self._encode(self._crop_visual, views[:, 1:].flatten(0, 1))
         crops = F.normalize(crops, dim=-1).unflatten(0, (len(views), -1))
         return torch.cat([self.image_features(views[:, 0])[:, None], crops], dim=1)
 
-    def _encode(self, tower: ImageTower, views: Tensor, dtype: torch.dtype) -> Tensor:
-        chunks = (self.normalise(chunk).to(dtype) for chunk in views.split(self.views_per_pass))
+    def _encode(self, tower: ImageTower, views: Tensor) -> Tensor:
+        chunks = map(self.normalise, views.split(self.views_per_pass))
         return torch.cat([tower(chunk, self.image_prompts) for chunk in chunks]).float()
 
     def prompted_features(
@@ -105,5 +110,5 @@ class Backbone:
         return features, inputs
 
     def normalise(self, views: Tensor) -> Tensor:
-        """Pixels from 0 to 255 -> the image encoder's input."""
-        return ((views - self._mean) / self._std).to(self.hardware.dtype)
+        """Pixels from 0 to 255 -> the image encoder's input, in fp32."""
+        return (views - self._mean) / self._std

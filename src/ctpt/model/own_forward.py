@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from ctpt.model.fingerprint import fingerprint
 from ctpt.model.hardware import Hardware
+from ctpt.model.kernels.reroute import OnednnLinear
 from ctpt.model.pretrained import ImageTower, Preprocessing, Pretrained, Sentence
 from ctpt.model.switches import no_cudnn_attention
 from ctpt.model.tokenizer import Tokenizer
@@ -36,12 +37,12 @@ class OwnForward:
             name, digest, self.module, dimension, self.tokenizer, preprocessing, *towers
         )
 
-    def _image_tower(self, hardware: Hardware) -> ImageTower:
+    def _image_tower(self, hardware: Hardware, _consume: bool) -> ImageTower:
         self.module.to(hardware.device)
 
         def visual(pixels: Tensor, _: Sequence[Tensor]) -> Tensor:
-            with _autocast(hardware):
-                return self.encode_image(pixels.float())
+            with _arithmetic(hardware):
+                return self.encode_image(pixels)
 
         return visual
 
@@ -49,7 +50,7 @@ class OwnForward:
 class OwnText:
     """Puts the context in the place of some rows of the token embedding's output."""
 
-    def __init__(self, model: OwnForward, hardware: Hardware) -> None:
+    def __init__(self, model: OwnForward, hardware: Hardware, _consume: bool) -> None:
         self.model, self.hardware = model, hardware
         model.module.to(hardware.device)
         self.vocabulary: Tensor = model.embedding.weight.detach()
@@ -65,7 +66,7 @@ class OwnText:
         """Tokens [N, T] -> [N, D], with `rows` [N, T, W] where `tuned` [N, T] is true."""
         self._call.replacement = tuned[..., None], rows
         try:
-            with _autocast(self.hardware), no_cudnn_attention:
+            with _arithmetic(self.hardware), no_cudnn_attention:
                 return self.model.encode_text(tokens)
         finally:
             self._call.replacement = None
@@ -95,6 +96,7 @@ class _PaddedSentences:
         return features.unflatten(0, (count, -1))
 
 
-def _autocast(hardware: Hardware) -> AbstractContextManager:
-    half = hardware.dtype != torch.float32
-    return torch.autocast(hardware.device.type, hardware.dtype if half else None, enabled=half)
+def _arithmetic(hardware: Hardware) -> AbstractContextManager:
+    if hardware.dtype != torch.float32:
+        return torch.autocast(hardware.device.type, hardware.dtype)
+    return OnednnLinear() if hardware.onednn else nullcontext()

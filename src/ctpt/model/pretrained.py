@@ -47,5 +47,6 @@ class Pretrained:
     dimension: int
     tokenizer: Tokenizer
     preprocessing: Preprocessing
-    text_tower: Callable[[Hardware], TextTower]
-    image_tower: Callable[[Hardware], ImageTower]
+    # The flag says that nothing will read the module again, so that a tower may empty it.
+    text_tower: Callable[[Hardware, bool], TextTower]
+    image_tower: Callable[[Hardware, bool], ImageTower]

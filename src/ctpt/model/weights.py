@@ -34,12 +34,11 @@ _COMPLAINTS = {
 def read_tensors(path: Path, trusted: Collection[str] = ()) -> Any:
     """The content of a safetensors file, a file from `torch.save` or a TorchScript archive.
 
-    The tensors may be mapped, and would then change if the file were written again: copy those
-    that you keep. `trusted` holds the SHA-256 of archives that may run code as they load.
+    `trusted` holds the SHA-256 of archives that may run code as they load.
     """
     try:
         if path.suffix == ".safetensors":
-            return load_file(path)
+            return load_file(path, backend="pread")  # a mapping changes when its file does
         if not (code := _torchscript_code(path)):
             return load_inert(path)
         # Loading a TorchScript module runs one method of it, if it has that method.

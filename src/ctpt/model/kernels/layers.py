@@ -3,7 +3,6 @@
 On an x86 CPU the weights are packed for oneDNN once, and each layer is a single fused call.
 """
 
-from functools import cached_property
 from typing import Any
 
 import torch
@@ -28,6 +27,8 @@ class Linear:
         self.bias = None if bias is None else hardware.place(bias)
         if hardware.onednn:
             self.weight = onednn.pack_linear(self.weight)
+        self._transposed: Linear | None = None
+        self._has_gone_back = False
 
     def __call__(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         x = x.to(self.weight.dtype)
@@ -45,9 +46,11 @@ class Linear:
             return residual + y
         return getattr(F, self.activation)(y) if self.activation else y
 
-    @cached_property
     def transposed(self) -> "Linear":
-        return Linear(self.weight.to_dense().T, None, self.hardware)
+        """It is kept from the second call on, as `static` takes just one backward pass."""
+        layer = self._transposed or Linear(self.weight.to_dense().T, None, self.hardware)
+        self._transposed, self._has_gone_back = layer if self._has_gone_back else None, True
+        return layer
 
 
 class _PackedProduct(torch.autograd.Function):
@@ -58,7 +61,7 @@ class _PackedProduct(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return ctx.layer.transposed(gradient), None
+        return ctx.layer.transposed()(gradient), None
 
 
 class Conv:

@@ -63,6 +63,8 @@ def _linear_trials(dtype: torch.dtype) -> list[tuple[Tensor, Tensor]]:
     return [
         (packed.to_dense(), weight),
         (linear(x, packed, bias), plain),
+        (linear(x, weight, bias), plain),
+        (linear(x, weight.T, None), x @ weight),
         (linear(x, packed, bias, "silu"), F.silu(plain)),
         (linear(x, packed, bias, "gelu"), F.gelu(plain)),
         (linear_add(x, packed, bias, x), plain + x),

@@ -13,21 +13,25 @@ from ctpt.model.kernels.transformer import FirstTokenAttention
 
 
 class ResNet:
-    def __init__(self, visual: Any, hardware: Hardware) -> None:
+    def __init__(self, visual: Any, hardware: Hardware, consume: bool) -> None:
         layers = [visual.layer1, visual.layer2, visual.layer3, visual.layer4]
+        first, *blocks = (block for layer in layers for block in layer)
         pool = visual.attnpool
         qkv = [pool.q_proj, pool.k_proj, pool.v_proj]
-        self.stem = _three_convs(visual, hardware)
-        self.blocks = [_Bottleneck(block, hardware) for layer in layers for block in layer]
+        self.stem = _three_convs(visual, hardware.for_pixels)
+        self.blocks = [_Bottleneck(first, hardware.for_pixels)]
+        self.blocks += [_Bottleneck(block, hardware) for block in blocks]
         self.positions = hardware.place(pool.positional_embedding)
         self.pool = FirstTokenAttention(
             [part.weight for part in qkv], [part.bias for part in qkv], pool.num_heads, hardware
         )
         self.project = Linear(pool.c_proj.weight, pool.c_proj.bias, hardware)
+        if consume:
+            visual.to("meta")
 
     def __call__(self, pixels: Tensor, _: Sequence[Tensor] = ()) -> Tensor:
         """[B, 3, S, S] -> [B, D]."""
-        x = pixels.contiguous(memory_format=torch.channels_last)
+        x = pixels.to(self.stem[0].bias.dtype).contiguous(memory_format=torch.channels_last)
         for conv in self.stem:
             x = conv(x)
         x = F.avg_pool2d(x, 2)
@@ -48,6 +52,7 @@ class _Bottleneck:
             self.shortcut = Conv(conv, norm, hardware, relu=False)
 
     def __call__(self, x: Tensor) -> Tensor:
+        x = x.to(self.narrow.bias.dtype)
         y = self.spatial(self.narrow(x))
         if self.stride > 1:
             x, y = F.avg_pool2d(x, self.stride), F.avg_pool2d(y, self.stride)

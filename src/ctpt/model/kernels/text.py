@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ctpt.model.hardware import Hardware
 from ctpt.model.kernels.layers import Linear
-from ctpt.model.kernels.transformer import Block, Norm
+from ctpt.model.kernels.transformer import Norm, take_blocks
 from ctpt.model.kernels.trie import Trie
 from ctpt.model.pretrained import Sentence
 
@@ -16,11 +16,11 @@ from ctpt.model.pretrained import Sentence
 class TextEncoder:
     """The weights. The residual stream is fp32 at every precision, to protect the gradient."""
 
-    def __init__(self, model: Any, hardware: Hardware) -> None:
+    def __init__(self, model: Any, hardware: Hardware, consume: bool) -> None:
         self.hardware = hardware
-        self.vocabulary = hardware.place(model.token_embedding.weight, torch.float32)
+        self.vocabulary = hardware.place(model.token_embedding.weight, torch.float32, copy=False)
         self.positions = hardware.place(model.positional_embedding, torch.float32)
-        self.blocks = [Block(b, hardware, torch.float32) for b in model.transformer.resblocks]
+        self.blocks = take_blocks(model.transformer.resblocks, hardware, torch.float32, consume)
         self.depth = len(self.blocks)
         self.norm = Norm(model.ln_final, hardware, torch.float32)
         self.project = Linear(model.text_projection.T, None, hardware)

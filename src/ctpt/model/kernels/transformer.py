@@ -1,6 +1,6 @@
 """The parts that CLIP's text and image transformers share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -56,6 +56,18 @@ class Block:
         if rows is not None:
             x, mixed = x.index_select(1, rows), mixed.index_select(1, rows)
         return self.feed_forward(self.out(mixed, residual=x))
+
+
+def take_blocks(
+    stock: Sequence[nn.Module], hardware: Hardware, dtype: torch.dtype, consume: bool
+) -> list[Block]:
+    """With `consume`, each stock block is emptied once it is read, so no weight is held twice."""
+    blocks = []
+    for block in stock:
+        blocks.append(Block(block, hardware, dtype))
+        if consume:
+            block.to("meta")
+    return blocks
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor, heads: int, mask: Tensor | None = None) -> Tensor:

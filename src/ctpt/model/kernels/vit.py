@@ -8,20 +8,27 @@ from torch import Tensor
 
 from ctpt.model.hardware import Hardware
 from ctpt.model.kernels.layers import Linear
-from ctpt.model.kernels.transformer import Block, FeedForward, FirstTokenAttention, Norm, attention
+from ctpt.model.kernels.transformer import (
+    FeedForward,
+    FirstTokenAttention,
+    Norm,
+    attention,
+    take_blocks,
+)
 
 
 class VisionTransformer:
-    def __init__(self, visual: Any, hardware: Hardware) -> None:
+    def __init__(self, visual: Any, hardware: Hardware, consume: bool) -> None:
         *blocks, last = visual.transformer.resblocks
         dtype = hardware.dtype
         self.width: int = visual.conv1.out_channels
         self.patch: int = visual.conv1.kernel_size[0]
-        self.embed = Linear(visual.conv1.weight.permute(0, 2, 3, 1).flatten(1), None, hardware)
+        patches = visual.conv1.weight.permute(0, 2, 3, 1).flatten(1)
+        self.embed = Linear(patches, None, hardware.for_pixels)
         self.class_token = hardware.place(visual.class_embedding)
         self.positions = hardware.place(visual.positional_embedding)
         self.norm_in = Norm(visual.ln_pre, hardware, dtype)
-        self.blocks = [Block(block, hardware, dtype) for block in blocks]
+        self.blocks = take_blocks(blocks, hardware, dtype, consume)
         self.last_block = _ClassTokenBlock(last, hardware)
         self.norm_out = Norm(visual.ln_post, hardware, dtype)
         self.project = Linear(visual.proj.T, None, hardware)
@@ -49,6 +56,7 @@ class VisionTransformer:
     def _tokens(self, pixels: Tensor) -> Tensor:
         patches = pixels.unfold(2, self.patch, self.patch).unfold(3, self.patch, self.patch)
         x = self.embed(patches.permute(0, 2, 3, 4, 5, 1).flatten(3).flatten(1, 2))  # [B, T - 1, W]
+        x = x.to(self.positions.dtype)
         x = torch.cat([self.class_token.expand(len(x), 1, -1), x], dim=1)
         return x + self.positions
 
@@ -58,8 +66,13 @@ def _with_prompt(x: Tensor, prompt: Tensor) -> Tensor:
 
 
 def _attend_to_all(qkv: Tensor, heads: int) -> Tensor:
-    q, k, v = qkv.chunk(3, dim=-1)
-    return attention(q, k, v, heads)
+    if not (qkv.is_cpu and qkv.dtype == torch.bfloat16):
+        q, k, v = qkv.chunk(3, dim=-1)
+        return attention(q, k, v, heads)
+    # Without AMX, torch's fused kernel is no faster in bf16 than in fp32. Plain products are.
+    q, k, v = qkv.unflatten(-1, (3, heads, -1)).permute(2, 0, 3, 1, 4).contiguous()  # [B, H, T, D]
+    weights = (q * q.shape[-1] ** -0.5 @ k.mT).softmax(-1)
+    return (weights @ v).transpose(1, 2).flatten(2)
 
 
 class _ClassTokenBlock:

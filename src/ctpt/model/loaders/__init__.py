@@ -44,7 +44,7 @@ def load_backbone(
     with hardware.isolated(), torch.random.fork_rng(devices=[]):
         model = load_pretrained(source, tokenizer)
     origin = source if isinstance(source, nn.Module) else find_backbone(source).portable()
-    return Backbone(model, hardware, Origin(origin, tokenizer))
+    return Backbone(model, hardware, Origin(origin, tokenizer), consume=True)
 
 
 def load_pretrained(source: object, tokenizer: Any = None) -> Pretrained:
