@@ -1,4 +1,5 @@
 import json
+import math
 from collections import Counter
 from pathlib import Path
 
@@ -32,7 +33,7 @@ def run(cli, root, weights):
 @pytest.mark.parametrize(("views", "alpha", "lam"), [(2, 0.7, 3), (2, 0, 0), (1, 0, 0)])
 def test_steps_follow_the_formula(vit, views, alpha, lam):
     model = new_model("CoOp", vit)
-    objective = SwapObjective(model, lam, Swap(16, views, alpha, 0.5, 0.6, 0), 1)
+    objective = SwapObjective(model, lam, Swap(16, views, alpha, 0.5, 0.6, 0, 0.4), 1)
     optimiser = torch.optim.SGD(model.learner.parameters(), 0.01)
     oracle = LiteralCoOp(vit, CLASSES, model.learner.ctx.detach())
     online, target = oracle.context, oracle.context.detach().clone()
@@ -41,7 +42,7 @@ def test_steps_follow_the_formula(vit, views, alpha, lam):
         features = [oracle.image_features(normalised(view)) for view in batch.views.unbind(1)]
         text = oracle.text_features(online)
         log_p = [oracle.logits(x, text).log_softmax(-1) for x in features]
-        q = [oracle.logits(x, oracle.text_features(target)).softmax(-1) for x in features]
+        q = [(oracle.logits(x, oracle.text_features(target)) / 0.4).softmax(-1) for x in features]
         swap = -(q[-1] * log_p[0] + q[0] * log_p[-1]).sum(-1).mean()
         pseudo = sum(torch.nn.functional.nll_loss(x, batch.labels) for x in log_p)
         loss = alpha * swap + 0.5 * pseudo - lam * (text - text.mean(0)).norm(dim=-1).mean()
@@ -52,19 +53,35 @@ def test_steps_follow_the_formula(vit, views, alpha, lam):
     assert_close(objective.target[0], target, atol=1e-5, rtol=0)
 
 
-def test_the_selection_is_zero_shots_most_confident_of_each_class(vit, tmp_path):
+@pytest.mark.parametrize(("top_k", "share"), [(3, 1), (16, 0.5)])
+def test_the_selection_is_zero_shots_most_confident_of_each_class(vit, tmp_path, top_k, share):
     paths = [str(save_picture(tmp_path / f"{i}.png", i)) for i in range(20)]
     answers = dict(zip(paths, Classifier(CLASSES, vit, "zeroshot").predict(paths), strict=True))
     expected = set()
     for label in Counter(answer.index for answer in answers.values()):
         members = [path for path in paths if answers[path].index == label]
-        expected |= {(p, label) for p in sorted(members, key=lambda p: -answers[p].confidence)[:3]}
+        members.sort(key=lambda path: -answers[path].confidence)
+        expected |= {(p, label) for p in members[: min(top_k, math.ceil(share * len(members)))]}
     (tmp_path / "broken.png").write_text("no image")
     paths.append(str(tmp_path / "broken.png"))
-    labels = PseudoLabels(Classifier(CLASSES, vit, "zeroshot"), paths, Swap(top_k=3), 0, False)
+    swap = Swap(top_k=top_k, top_share=share)
+    labels = PseudoLabels(Classifier(CLASSES, vit, "zeroshot"), paths, swap, 0, False)
     assert [set(selection) for selection in labels.selections()] == [expected]
     assert len(expected) < 20
     assert len(labels.unreadable) == 1
+
+
+@pytest.mark.parametrize(("count", "online", "size"), [(160, 0, 1280), (2000, 0, 2000), (9, 64, 9)])
+def test_offline_a_small_selection_is_repeated_to_fill_an_epoch(count, online, size):
+    epochs = Swap(online_batch=online).epochs([list(range(count))], 3)
+    assert [(len(epoch), len(set(epoch))) for epoch in epochs] == [(size, count)] * 3
+
+
+def test_a_run_of_the_first_release_keeps_its_identity():
+    assert Swap(temperature=1, epoch_size=0, top_share=1).describe() == {
+        **{"top_k": 16, "views": 2, "swap_weight": 1.0, "pseudo_weight": 1.0},
+        **{"decay": 0.99, "online_batch": 0},
+    }
 
 
 @pytest.mark.parametrize("config", ["vit_b16", "vit_b16_upl", "vit_b16_upl_aug", "vit_b16_online"])
@@ -106,7 +123,7 @@ def test_offline_every_answer_comes_from_the_saved_prompt(run):
 
 def test_python_learns_what_the_trainer_learns(run, vit):
     trained = run("out", "vit_b16")
-    classifier = SwapPrompt(CLASSES, vit, epochs=3, batch_size=7, dataset="EuroSAT").adapt(
+    classifier = SwapPrompt(CLASSES, vit, epochs=3, batch_size=7, epoch_size=20, dataset="EuroSAT").adapt(
         sorted(trained)
     )
     answers = [answer.log_probs for answer in classifier.predict(list(trained))]

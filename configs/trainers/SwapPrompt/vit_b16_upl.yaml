@@ -10,7 +10,7 @@ INPUT:
 
 OPTIM:
   NAME: "sgd"
-  LR: 0.002
+  LR: 0.001
   MAX_EPOCH: 10
   LR_SCHEDULER: "cosine"
   WARMUP_EPOCH: 1
@@ -23,7 +23,7 @@ MODEL:
 
 TRAINER:
   COOP:
-    CTX_INIT: "a photo of a"
+    N_CTX: 16
   CTPT:
     PROMPT: "template"
     POOL: 8

@@ -56,9 +56,11 @@ class PseudoLabels:
         return answers
 
     def _selection(self, last_round: int) -> list[Sample]:
-        chosen, counts = [], Counter[int]()
-        for arrival, index, label in self._ranked:
-            if arrival <= last_round and counts[label] < self._swap.top_k:
+        """The least sure images of a small class are often another's, so a share is left out."""
+        arrived = [(index, label) for turn, index, label in self._ranked if turn <= last_round]
+        chosen, counts, sizes = [], Counter[int](), Counter(label for _, label in arrived)
+        for index, label in arrived:
+            if counts[label] < min(self._swap.top_k, self._swap.top_share * sizes[label]):
                 counts[label] += 1
                 chosen.append(Sample(self._images[index], label))
         return chosen

@@ -25,7 +25,8 @@ from ctpt.training.pseudo_labels import PseudoLabels
 from ctpt.training.swap_objective import Swap, SwapObjective
 
 # The recipe of `configs/trainers/SwapPrompt`. A test holds the two together.
-_OPTIM = Optim("sgd", 0.002, lr_scheduler="cosine", warmup_epoch=1, warmup_type="constant")
+_OPTIM = Optim("sgd", 0.001, lr_scheduler="cosine", warmup_epoch=1, warmup_type="constant")
+_RANDOM_VECTORS = 16
 _VIEWS = ("random_resized_crop", "random_flip")
 
 
@@ -34,10 +35,10 @@ class SwapPrompt:
 
     Args:
         prompt: What gives the pseudo-labels. It and the other arguments are as for `Classifier`.
-        context: The words that the learned context starts from.
+        context: The words that the learned context starts from. With none, 16 random vectors.
         pool: How many views of each image are encoded, once. 0 encodes new ones at every step.
         transforms: Of the training views, by Dassl's names.
-        options: `top_k`, `views`, `swap_weight`, `pseudo_weight`, `decay` and `online_batch`.
+        options: Those of `TRAINER.CTPT.SWAP` in lower case, such as `top_k`.
     """
 
     def __init__(
@@ -46,7 +47,7 @@ class SwapPrompt:
         backbone: BackboneSource = DEFAULT_BACKBONE,
         prompt: str | Sequence[str] = TEMPLATE,
         *,
-        context: str = "a photo of a",
+        context: str = "",
         lam: float = 0.0,
         epochs: int = 10,
         batch_size: int = 32,
@@ -70,9 +71,8 @@ class SwapPrompt:
             precision=precision,
             device=device,
         )
-        self._layout = Layout(
-            self._labeller.backbone.tokenizer.context_length(context), words=context
-        )
+        length = self._labeller.backbone.tokenizer.context_length(context) or _RANDOM_VECTORS
+        self._layout = Layout(length, words=context)
         self._augment, self._pool = Augment(tuple(transforms), "bicubic"), integer("pool", pool, 0)
         transform = self._augment.build(self._labeller.encoder.maker)
         size = integer("batch_size", batch_size, 1)
@@ -91,7 +91,7 @@ class SwapPrompt:
         with seeded(backbone, self._seed):
             model = coop(backbone, classes, self._layout, meta_net=False)
         objective = SwapObjective(model, self._lam, self._swap, optim.max_epoch)
-        epochs = [samples for samples in labels.selections() for _ in range(optim.max_epoch)]
+        epochs = self._swap.epochs(labels.selections(), optim.max_epoch)
         optimiser, batches = optim.optimiser(model.learner.parameters()), self._batches
         if self._pool:
             check_pool(self._pool, objective)

@@ -1,6 +1,7 @@
 """SwapPrompt's options and loss."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 from ctpt.checks import integer, number
 from ctpt.errors import InputError
 from ctpt.model.prompted import PromptedClip
+from ctpt.split import Sample
 from ctpt.training.loop import Objective
 
 
@@ -18,19 +20,36 @@ class Swap:
 
     top_k: int = 16
     views: int = 2
-    swap_weight: float = 0.5
+    swap_weight: float = 1.0
     pseudo_weight: float = 1.0
     decay: float = 0.99
     online_batch: int = 0  # 0 is offline
+    temperature: float = 0.6
+    epoch_size: int = 1280
+    top_share: float = 0.7
 
     def __post_init__(self) -> None:
         integer("SWAP.TOP_K", self.top_k, 1)
         integer("SWAP.VIEWS", self.views, 1, 2)
         integer("SWAP.ONLINE_BATCH", self.online_batch, 0)
         number("SWAP.PSEUDO_WEIGHT", self.pseudo_weight, 0)
+        integer("SWAP.EPOCH_SIZE", self.epoch_size, 0)
+        number("SWAP.TEMPERATURE", self.temperature, 0.01)
+        number("SWAP.TOP_SHARE", self.top_share, 0.01, 1)
         number("SWAP.DECAY", self.decay, 0, 1)
         if number("SWAP.SWAP_WEIGHT", self.swap_weight, 0) and self.views == 1:
             raise InputError("Swapping takes two views. Set SWAP.VIEWS 2, or SWAP.SWAP_WEIGHT 0.")
+
+    def describe(self) -> dict[str, Any]:
+        """Without the options that change nothing, which runs from before them did not record."""
+        neutral = {"temperature": 1, "epoch_size": 0, "top_share": 1}
+        return {key: value for key, value in asdict(self).items() if value != neutral.get(key)}
+
+    def epochs(self, rounds: Sequence[list[Sample]], each: int) -> list[list[Sample]]:
+        """Offline, a small selection is repeated: with few classes it would give too few steps."""
+        least = 0 if self.online_batch else self.epoch_size
+        filled = [samples * max(1, round(least / len(samples))) for samples in rounds]
+        return [samples for samples in filled for _ in range(each)]
 
 
 class SwapObjective(Objective):
@@ -51,7 +70,8 @@ class SwapObjective(Objective):
         if not self.swap.swap_weight:
             return loss
         slow = model.logits(features, model.encoder(self.target)).view_as(logits)
-        swapped = -(slow.softmax(-1).flip(1) * logits.log_softmax(-1)).sum((1, 2))
+        targets = (slow / self.swap.temperature).softmax(-1)
+        swapped = -(targets.flip(1) * logits.log_softmax(-1)).sum((1, 2))
         return loss + self.swap.swap_weight * swapped
 
     def after_step(self) -> None:

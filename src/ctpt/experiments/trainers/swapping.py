@@ -1,7 +1,5 @@
 """The base of trainers that learn a prompt from the test images, without their labels."""
 
-from dataclasses import asdict
-
 from ctpt.classifier import Classifier
 from ctpt.errors import InputError
 from ctpt.experiments.evaluation import Answerer
@@ -29,7 +27,7 @@ class SwappingTrainer(LearningTrainer):
         self._swapping = SwapObjective(self.model, lam, swap, self.optim.max_epoch)
         return self._swapping, {
             "prompt": self._labeller.settings.prompt,
-            "swap": asdict(swap),
+            "swap": swap.describe(),
             "adapted_files": images_digest(map(image_hash, self._paths)),
         }
 
@@ -42,7 +40,7 @@ class SwappingTrainer(LearningTrainer):
         rounds = self._labels.selections()
         covered = len({label for _, label in rounds[-1]})
         self.log(f"Training on {len(rounds[-1]):,} of them, in {covered:,} predicted classes")
-        return [samples for samples in rounds for _ in range(self.optim.max_epoch)]
+        return swap.epochs(rounds, self.optim.max_epoch)
 
     def answerer(self) -> Answerer:
         if self._labels is None:  # a saved prompt is being tested
