@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
+from operator import length_hint
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -84,6 +85,8 @@ class Pipeline:
     def stream(self, images: Images, as_stored: bool) -> Iterator[Prediction | ImageError]:
         if self.scope == "image":
             sources = as_sources(images)
+            if self.cache:  # Only then is the text most of the work, and worth memory to speed up.
+                self.predictor.expect(length_hint(sources))
             ahead = self.backbone.hardware.queues and not may_be_live(sources)
             queued = map(self._queue, self.encoder.plans(sources, as_stored))
             return chain.from_iterable(wait() for wait in (_one_ahead(queued) if ahead else queued))

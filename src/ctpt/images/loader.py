@@ -25,6 +25,9 @@ class ReadAhead:
     def __iter__(self) -> Iterator[ImageSource]:
         return iter(as_sources(self.images))
 
+    def __length_hint__(self) -> int:
+        return length_hint(as_sources(self.images))
+
 
 def load_batches(
     images: Images, maker: ViewMaker, size: int, as_stored: bool = False

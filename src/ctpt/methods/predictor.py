@@ -76,6 +76,11 @@ class Predictor:
         check_finite(answers.log_probs, f"An answer of {self.settings.method}")
         return answers
 
+    def expect(self, images: int) -> None:
+        with self._lock, self.backbone.hardware.isolated():
+            for tuner in self._tuners[self.backbone]:
+                tuner.expect(images, self.backbone, len(self._prompts))
+
     def class_features(self, features: Tensor | None = None) -> Tensor:
         """[P, B, C, D] after tuning on view features [B, V, D], or [P, 1, C, D] if shared."""
         if not self.per_image:

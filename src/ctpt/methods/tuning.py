@@ -11,7 +11,9 @@ from torch.optim.adamw import adamw
 from ctpt.methods.evidence import Evidence
 from ctpt.methods.method import Method, Tunable, checked
 from ctpt.methods.settings import Settings
+from ctpt.model.backbone import Backbone
 from ctpt.model.classes import ClassEncoder
+from ctpt.model.jacobian import Jacobian, repays
 
 
 class AdamW:
@@ -57,6 +59,14 @@ class PromptTuner:
         self._conditional = encoder.prompt.meta_net is not None
         self._keep_graph = keep_graph and self._reads_views and not self._conditional
         self._first_pass: tuple[Tensor, Tensor] | None = None
+        self._jacobian: Jacobian | None = None
+
+    def expect(self, images: int, backbone: Backbone, prompts: int) -> None:
+        """Prepare for that many images, where that makes their first step cheaper."""
+        tunes_words = self._keep_graph and self.settings.steps and self.method.tunable is None
+        if tunes_words and not self._jacobian and repays(backbone, self.encoder, images, prompts):
+            self._first_pass = None
+            self._jacobian = Jacobian(backbone, self.encoder)
 
     def initial_features(self, meta_input: Tensor) -> Tensor:
         """[1, C, D], or [B, C, D] if a meta-net reads the image features [B, D]."""
@@ -101,6 +111,8 @@ class PromptTuner:
 
     def _kept_pass(self, tunable: Tunable, start: Tensor) -> tuple[Tensor, Tensor]:
         """It also serves a batch that is somewhat smaller."""
+        if self._jacobian:
+            return _forward(tunable._replace(class_features=self._jacobian), start)
         if not (self._first_pass and len(start) <= len(self._first_pass[0]) <= 2 * len(start)):
             self._first_pass = None  # free the old graph before building the new one
             self._first_pass = _forward(tunable, start)

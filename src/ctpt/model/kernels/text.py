@@ -25,6 +25,10 @@ class TextEncoder:
         self.norm = Norm(model.ln_final, hardware, torch.float32)
         self.project = Linear(model.text_projection.T, None, hardware)
 
+    def feature_basis(self) -> Tensor:
+        """Orthonormal rows [R, D] that span every feature."""
+        return torch.linalg.qr(self.project.weight.to_dense().double()).Q.T.float()
+
     def bind(self, sentences: Sequence[Sentence]) -> "_TreeOfSentences":
         return _TreeOfSentences(self, sentences)
 

@@ -1,0 +1,58 @@
+"""The first step's gradient from a matrix, which long runs with a cache build once."""
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from ctpt import Classifier, load_backbone
+from ctpt.model import jacobian
+from ctpt.model.classes import ClassEncoder
+from ctpt.model.prompts import build_prompt
+from support import CLASSES, picture
+
+IMAGES = [picture(seed) for seed in range(3)]
+
+
+@pytest.fixture
+def built(monkeypatch):
+    """The matrices that are made."""
+    found, build = [], jacobian.Jacobian
+    monkeypatch.setattr(
+        "ctpt.methods.tuning.Jacobian", lambda *args: found.append(build(*args)) or found[-1]
+    )
+    return found
+
+
+@pytest.mark.parametrize("text", ["a photo of a", "a {}, a type of pet."])
+def test_it_gives_the_encoders_gradient(model, text, monkeypatch):
+    monkeypatch.setattr(jacobian, "_CLASSES_AT_ONCE", 4)
+    backbone = load_backbone(model)
+    encoder = ClassEncoder(backbone, build_prompt(backbone.tokenizer, text, [*CLASSES, "cat"]))
+    start = encoder.start().repeat(2, 1, 1).requires_grad_()
+    towards = torch.randn(2, 6, 48, generator=torch.Generator().manual_seed(0))
+    ours, expected = (
+        torch.autograd.grad(features(start), start, towards)[0]
+        for features in (jacobian.Jacobian(backbone, encoder), encoder)
+    )
+    assert (ours - expected).norm() < 1e-5 * expected.norm()
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"method": "atpt+ecots"}, {"steps": 2}, {"prompt": ["a", "the small"]}]
+)
+def test_a_long_cached_run_has_a_short_ones_answers(vit, tmp_path, built, options):
+    classifier = Classifier(CLASSES, vit, views=4, cache=tmp_path, **options)
+    short = classifier.predict(IMAGES)
+    assert not built
+    for expected, ours in zip(short, classifier.stream(IMAGES * 100), strict=False):
+        assert_close(ours.log_probs, expected.log_probs, atol=1e-4, rtol=0)
+    assert len(built) == len(classifier.settings.prompt)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"cache": False}, {"method": "tps"}, {"method": "static"}, {"steps": 0}, {"prompt": "seven"}],
+)
+def test_it_is_not_built_where_it_does_not_serve(vit, tmp_path, built, options):
+    next(Classifier(CLASSES, vit, **{"cache": tmp_path} | options).stream(IMAGES * 1000))
+    assert not built
