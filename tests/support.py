@@ -126,10 +126,10 @@ def peer(name):
     return path
 
 
-def peer_definitions(name, file):
+def peer_definitions(name, file, **given):
     """The functions and classes of one of a peer's files, without its imports and its script."""
     tree = ast.parse((peer(name) / file).read_text())
     tree.body = [node for node in tree.body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
     names = {"torch": torch, "nn": torch.nn, "F": torch.nn.functional, "np": np, "math": math}
-    exec(compile(tree, file, "exec"), names)
+    exec(compile(tree, file, "exec"), names := names | given)
     return SimpleNamespace(**names)

@@ -14,7 +14,6 @@ from ctpt.training.batches import Batch
 from support import CLASSES, read_predictions
 
 QUICK = ["OPTIM.MAX_EPOCH", 3, "DATALOADER.TRAIN_X.BATCH_SIZE", 7, "TRAINER.CTPT.DEVICE", "cpu"]
-QUICK += ["TRAINER.CTPT.SWAP.EPOCH_SIZE", 20]
 
 
 def train_args(root, weights, trainer, out, *more, config="vit_b16"):

@@ -23,7 +23,7 @@ from ctpt.files import write_bytes
 from ctpt.images.cache import cache_folder
 from ctpt.images.decode import Images
 from ctpt.images.encoder import Encoder, raising
-from ctpt.images.loader import ReadAhead
+from ctpt.images.loader import ReadAhead, may_be_live
 from ctpt.labels import label_indices
 from ctpt.methods.predictor import State
 from ctpt.methods.registry import DEFAULT_METHOD, resolve
@@ -108,7 +108,7 @@ class Classifier:
 
     def answer(self, encoded: Iterable[Tensor | ImageError]) -> Iterator[Prediction | ImageError]:
         """As `stream`, for each image's view features [V, D] from `encoder`."""
-        return self._pipeline.stream_encoded(encoded)
+        return self._pipeline.stream_encoded(encoded, may_be_live(encoded))
 
     def encode(self, images: Images) -> Tensor:
         """Unit view features [B, V, D], in fp32 on the CPU. View 0 is the centre crop."""

@@ -83,18 +83,19 @@ class Pipeline:
         return other
 
     def stream(self, images: Images, as_stored: bool) -> Iterator[Prediction | ImageError]:
-        if self.scope == "image":
-            sources = as_sources(images)
-            if self.cache:  # Only then is the text most of the work, and worth memory to speed up.
-                self.predictor.expect(length_hint(sources))
-            ahead = self.backbone.hardware.queues and not may_be_live(sources)
-            queued = map(self._queue, self.encoder.plans(sources, as_stored))
-            return chain.from_iterable(wait() for wait in (_one_ahead(queued) if ahead else queued))
-        images = ReadAhead(images) if self.scope == "set" else images
-        return self.stream_encoded(chain.from_iterable(self.encoder.batches(images, as_stored)))
+        sources = ReadAhead(images) if self.scope == "set" else as_sources(images)
+        live = may_be_live(sources)
+        if self.scope != "image":
+            encoded = chain.from_iterable(self.encoder.batches(sources, as_stored))
+            return self.stream_encoded(encoded, live)
+        if self.cache:  # Only then is the text most of the work, and worth memory to speed up.
+            self.predictor.expect(length_hint(sources))
+        queued = map(self._queue, self.encoder.plans(sources, as_stored))
+        ahead = self.backbone.hardware.queues and not live
+        return chain.from_iterable(wait() for wait in (_one_ahead(queued) if ahead else queued))
 
     def stream_encoded(
-        self, encoded: Iterable[Tensor | ImageError]
+        self, encoded: Iterable[Tensor | ImageError], live: bool
     ) -> Iterator[Prediction | ImageError]:
         state: State = {}
 
@@ -102,7 +103,7 @@ class Pipeline:
             return from_log_probs(self.recipe.names, *self.answer(torch.stack(features), state))
 
         method = self.predictor.method
-        size = math.inf if self.scope == "set" else 1 if method.causal else method.batch
+        size = math.inf if self.scope == "set" else 1 if live and method.causal else method.batch
         for group in _grouped(encoded, size):
             yield from map_readable(predict, group)
 

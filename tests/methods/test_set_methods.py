@@ -114,9 +114,10 @@ def test_tda_answers_a_batch_as_it_would_one_image_at_a_time(batch):
     torch.testing.assert_close(together, singly)
 
 
-def test_tda_answers_a_live_source_at_once(vit):
+@pytest.mark.parametrize("method", ["tda", "static+tda"])
+def test_tda_answers_a_live_source_at_once(vit, method):
     images = (picture(seed) for seed in range(3))
-    next(ctpt.Classifier(CLASSES, vit, "tda").stream(images))
+    next(ctpt.Classifier(CLASSES, vit, method).stream(images))
     assert len(list(images)) == 2
 
 

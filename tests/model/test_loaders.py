@@ -84,6 +84,13 @@ def test_half_precision_stays_near_fp32(libraries, kind):
     assert 0 < (half - full).square().mean().sqrt() < 0.2
 
 
+def test_a_model_left_with_gradient_checkpointing_is_tuned_alike(libraries):
+    model = copy.deepcopy(libraries["both_ways"].model)
+    expected = answers(model, "ctpt", views=4)
+    model.set_grad_checkpointing(True)
+    assert answers(model, "ctpt", views=4).equal(expected)
+
+
 def test_all_that_decides_a_feature_is_in_the_fingerprint(libraries, tmp_path):
     config = json.loads((libraries["gelu"].folder / "open_clip_config.json").read_text())
     model, found = config["model_cfg"], {load_backbone(libraries["gelu"].folder).fingerprint}

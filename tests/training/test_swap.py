@@ -71,9 +71,12 @@ def test_the_selection_is_zero_shots_most_confident_of_each_class(vit, tmp_path,
     assert len(labels.unreadable) == 1
 
 
-@pytest.mark.parametrize(("count", "online", "size"), [(160, 0, 1280), (2000, 0, 2000), (9, 64, 9)])
-def test_offline_a_small_selection_is_repeated_to_fill_an_epoch(count, online, size):
-    epochs = Swap(online_batch=online).epochs([list(range(count))], 3)
+@pytest.mark.parametrize(
+    ("count", "images", "online", "size"),
+    [(160, 8100, 0, 1280), (100, 300, 0, 300), (2000, 9000, 0, 2000), (9, 900, 64, 9)],
+)
+def test_offline_a_small_selection_is_repeated_to_fill_an_epoch(count, images, online, size):
+    epochs = Swap(online_batch=online).epochs([list(range(count))], 3, images)
     assert [(len(epoch), len(set(epoch))) for epoch in epochs] == [(size, count)] * 3
 
 
@@ -123,7 +126,7 @@ def test_offline_every_answer_comes_from_the_saved_prompt(run):
 
 def test_python_learns_what_the_trainer_learns(run, vit):
     trained = run("out", "vit_b16")
-    classifier = SwapPrompt(CLASSES, vit, epochs=3, batch_size=7, epoch_size=20, dataset="EuroSAT").adapt(
+    classifier = SwapPrompt(CLASSES, vit, epochs=3, batch_size=7, dataset="EuroSAT").adapt(
         sorted(trained)
     )
     answers = [answer.log_probs for answer in classifier.predict(list(trained))]

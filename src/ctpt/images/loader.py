@@ -52,7 +52,7 @@ def load_batches(
     return _full_batches(sources, load, size)
 
 
-def may_be_live(sources: Iterable[ImageSource]) -> bool:
+def may_be_live(sources: Iterable[object]) -> bool:
     return not (isinstance(sources, ReadAhead) or length_hint(sources))
 
 

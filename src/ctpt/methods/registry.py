@@ -87,7 +87,7 @@ def find_method(name: str) -> tuple[str, Method]:
 
 
 def _combined(tuning: Method, reading: Method) -> Method:
-    taken = ["readout", "reads_views", "scope", "batch", "recall"]
+    taken = ["readout", "reads_views", "scope", "batch", "causal", "recall"]
     if tuning.tunes != "each":  # the views then serve the read-out alone
         taken += ["augmix", "keep", "views"]
     by_dataset = dict(tuning.by_dataset)

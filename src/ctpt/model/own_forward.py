@@ -29,6 +29,10 @@ class OwnForward:
     tokenizer: Tokenizer
 
     def pretrained(self, name: str, preprocessing: Preprocessing) -> Pretrained:
+        for part in self.module.modules():
+            # A pass that is made again during the backward pass would not go through oneDNN.
+            if "grad_checkpointing" in vars(part):
+                vars(part)["grad_checkpointing"] = False
         tokens = torch.tensor([self.tokenizer.padded(self.tokenizer.sentence([]))])
         dimension = self.encode_text(tokens).shape[-1]
         digest = fingerprint(self.module, self.tokenizer, preprocessing)

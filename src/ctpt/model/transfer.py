@@ -5,10 +5,12 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+_MOST_PINNED = 256 << 20  # bytes, as torch never gives pinned memory back
+
 
 def upload(tensor: Tensor, device: torch.device) -> Tensor:
-    if tensor.is_cpu and device.type == "cuda":
-        return tensor.pin_memory().to(device, non_blocking=True)
+    if tensor.is_cpu and device.type == "cuda" and tensor.nbytes <= _MOST_PINNED:
+        return tensor.contiguous().pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
 
 

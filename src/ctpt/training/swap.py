@@ -91,7 +91,7 @@ class SwapPrompt:
         with seeded(backbone, self._seed):
             model = coop(backbone, classes, self._layout, meta_net=False)
         objective = SwapObjective(model, self._lam, self._swap, optim.max_epoch)
-        epochs = self._swap.epochs(labels.selections(), optim.max_epoch)
+        epochs = self._swap.epochs(labels.selections(), optim.max_epoch, len(kept))
         optimiser, batches = optim.optimiser(model.learner.parameters()), self._batches
         if self._pool:
             check_pool(self._pool, objective)

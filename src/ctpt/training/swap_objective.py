@@ -43,11 +43,16 @@ class Swap:
     def describe(self) -> dict[str, Any]:
         """Without the options that change nothing, which runs from before them did not record."""
         neutral = {"temperature": 1, "epoch_size": 0, "top_share": 1}
-        return {key: value for key, value in asdict(self).items() if value != neutral.get(key)}
+        idle = {"temperature": not self.swap_weight, "epoch_size": self.online_batch > 0}
+        options = asdict(self).items()
+        return {key: x for key, x in options if x != neutral.get(key) and not idle.get(key)}
 
-    def epochs(self, rounds: Sequence[list[Sample]], each: int) -> list[list[Sample]]:
-        """Offline, a small selection is repeated: with few classes it would give too few steps."""
-        least = 0 if self.online_batch else self.epoch_size
+    def epochs(self, rounds: Sequence[list[Sample]], each: int, images: int) -> list[list[Sample]]:
+        """Offline, a small selection is repeated: with few classes it would give too few steps.
+
+        An epoch grows no larger than the set, as the prompt would learn a small one by heart.
+        """
+        least = 0 if self.online_batch else min(self.epoch_size, images)
         filled = [samples * max(1, round(least / len(samples))) for samples in rounds]
         return [samples for samples in filled for _ in range(each)]
 

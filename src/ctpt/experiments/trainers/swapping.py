@@ -40,7 +40,7 @@ class SwappingTrainer(LearningTrainer):
         rounds = self._labels.selections()
         covered = len({label for _, label in rounds[-1]})
         self.log(f"Training on {len(rounds[-1]):,} of them, in {covered:,} predicted classes")
-        return swap.epochs(rounds, self.optim.max_epoch)
+        return swap.epochs(rounds, self.optim.max_epoch, len(self._paths))
 
     def answerer(self) -> Answerer:
         if self._labels is None:  # a saved prompt is being tested

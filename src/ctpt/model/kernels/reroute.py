@@ -19,10 +19,14 @@ class OnednnLinear(TorchFunctionMode):
 
 def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     fixed = [weight] if bias is None else [weight, bias]
-    plain = all(type(x) in (Tensor, torch.nn.Parameter) and not x.requires_grad for x in fixed)
-    if plain and weight.dtype == torch.float32 and weight.ndim == 2 and input.ndim > 1:
-        return _Product.apply(input, weight, bias)
-    return F.linear(input, weight, bias)
+    frozen = all(type(x) in (Tensor, torch.nn.Parameter) and not x.requires_grad for x in fixed)
+    fp32 = all(x.dtype == torch.float32 for x in (input, *fixed))
+    usual = weight.ndim == 2 and input.ndim > 1 and (bias is None or bias.shape == weight.shape[:1])
+    if not (frozen and fp32 and usual) or torch.is_autocast_enabled("cpu"):
+        return F.linear(input, weight, bias)
+    # Reshaped out here, because a view that a Function returns cannot be changed in place.
+    rows = _Product.apply(input.flatten(0, -2), weight, bias)
+    return rows.view(*input.shape[:-1], len(weight))
 
 
 class _Product(torch.autograd.Function):
@@ -31,8 +35,8 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.weight = weight
-        return onednn.linear(x, weight, bias)
+        return onednn.linear(x, weight, None if bias is None else bias.contiguous())
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return onednn.linear(gradient, ctx.weight.T, None), None, None
+        return _Product.apply(gradient, ctx.weight.T, None), None, None

@@ -1,0 +1,35 @@
+"""A model's own linear layers give the same through oneDNN."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.testing import assert_close
+
+from ctpt.model.hardware import Hardware
+from ctpt.model.kernels.reroute import OnednnLinear
+
+pytestmark = pytest.mark.skipif(not Hardware.select("cpu").onednn, reason="needs oneDNN")
+
+LAYERS = {
+    "plain": lambda x, w, b: F.linear(x, w, bias=b[:6]),
+    "no bias": lambda x, w, _: F.linear(x.transpose(0, 1), w),
+    "strided bias": lambda x, w, b: F.linear(x, w, b[::2]),
+    "one bias": lambda x, w, b: F.linear(x, w, b[:1]),
+    "changed in place": lambda x, w, b: F.linear(x, w, b[:6]).relu_(),
+    "its own autocast": torch.autocast("cpu")(lambda x, w, b: F.linear(x, w, b[:6])),
+}
+
+
+@pytest.mark.parametrize("layer", LAYERS.values(), ids=LAYERS)
+def test_values_and_two_derivatives(layer):
+    torch.manual_seed(0)
+    x, weight, bias = torch.randn(2, 3, 8, requires_grad=True), torch.randn(6, 8), torch.randn(12)
+
+    def derivatives():
+        y = layer(x, weight, bias)
+        (first,) = torch.autograd.grad(y.square().sum(), x, create_graph=True)
+        return y, first, *torch.autograd.grad(first.sum(), x)
+
+    with OnednnLinear():
+        ours = derivatives()
+    assert_close(ours, derivatives(), atol=1e-4, rtol=1e-4)
