@@ -27,3 +27,6 @@ TRAINER:
     SWAP:
       TOP_K: 4
       ONLINE_BATCH: 64
+      TOP_SHARE: 1.0
+      SWAP_WEIGHT: 0.5
+      TEMPERATURE: 1.0
