@@ -56,10 +56,26 @@ def in_new_process(function, *args):
 
 def train_py(*args):
     """Run `train.py` as a user would."""
-    command = [sys.executable, REPO / "train.py", *args]
+    python(REPO / "train.py", *args)
+
+
+def python(*args):
+    command = [sys.executable, *args]
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
     if done.returncode:
         sys.exit(done.stderr)
+
+
+def sample(root, dataset, count):
+    """The class names, and the paths and labels of that many of a benchmark's test images."""
+    import ctpt.trainers  # noqa: F401
+
+    from ctpt.experiments.data import Data
+    from ctpt.experiments.setup import configure
+
+    cfg = configure(dataset, None, {"DATASET.LIMIT": count, "SEED": 1}, str(root))
+    split = Data(cfg).split("test", True)
+    return split.classes, *map(list, zip(*split.samples, strict=True))
 
 
 def random_weights(name, folder):

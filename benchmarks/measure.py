@@ -65,8 +65,8 @@ def _literal_views(size, path, count=64):
     return make_views(Image.open(path).convert("RGB"), size, count)
 
 
-def ours(backbone, classes, paths, cache):
-    classifier = Classifier(classes, backbone, cache=cache)
+def ours(backbone, classes, paths, cache, precision="auto"):
+    classifier = Classifier(classes, backbone, cache=cache, precision=precision)
     batch = paths[: classifier.encoder.images_per_pass]
     classifier.predict(paths[-len(batch) :])  # to warm up; these are not among the timed ones
     timed = paths[: -len(batch)]
@@ -82,8 +82,8 @@ def _stages(classifier, paths):
     steps = {
         "decode": lambda: [classifier.encoder.maker.plan(decode(path)) for path in paths],
         "views": lambda: render(made["decode"], backbone.hardware.device, backbone.views_per_pass),
-        "image encoder": lambda: backbone.image_features(made["views"].flatten(0, 1)),
-        "text": lambda: classifier.log_probs(made["image encoder"].unflatten(0, (len(paths), -1))),
+        "image encoder": lambda: backbone.view_features(made["views"]),
+        "text": lambda: classifier.log_probs(made["image encoder"]),
     }
     with backbone.hardware.isolated():
         return {name: seconds(lambda n=name: made.update({n: steps[n]()})) for name in steps}

@@ -1,51 +1,71 @@
 """C-TPT in mixed precision beside fp32, and a phone's photograph beside a small one.
 
-python benchmarks/precision.py
+python benchmarks/precision.py --root /datasets
 """
 
+import argparse
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 
 import torch
 from ctpt.datasets import DEMO
-from open_clip import IMAGENET_CLASSNAMES
 from PIL import Image
 from tabulate import tabulate
 
-from common import fastest
+from common import fastest, sample
 from ctpt import Classifier, load_backbone
 
-PHOTOS = sorted(DEMO.glob("*/*.jpg"))
-CLASSES = IMAGENET_CLASSNAMES[::100]
+
+def distance(answers, others):
+    """The mean total variation: the share of an image's probability that has moved."""
+    return (torch.stack(answers) - torch.stack(others)).abs().sum(1).mean().item() / 2
 
 
-def answers_and_seconds(backbone, seed):
-    classifier = Classifier(CLASSES, backbone, "ctpt", seed=seed)
-    classifier.predict(PHOTOS[0])
-    start = time.perf_counter()
-    answers = torch.stack([answer.log_probs for answer in classifier.predict(PHOTOS)])
-    return answers, time.perf_counter() - start
-
-
-def mixed_precision(name):
-    full = load_backbone(name, precision="fp32")
-    (exact, slow), (reseeded, _) = (answers_and_seconds(full, seed) for seed in (0, 1))
-    mixed, fast = answers_and_seconds(load_backbone(name, precision="mixed"), 0)
-    drift = (mixed - exact).norm() / (reseeded - exact).norm()
-    return {"backbone": name, "speed-up": slow / fast, "change, over a new seed's": drift.item()}
+def mixed_precision(backbones, dataset, classes, paths):
+    """The precisions take turns at each image, so that a busy spell slows both."""
+    cases = [("fp32", 0), ("fp32", 1), ("mixed", 0)]
+    classifiers = [Classifier(classes, backbones[p], dataset=dataset, seed=s) for p, s in cases]
+    answers, times = [[], [], []], [0, 0, 0]
+    for classifier in classifiers:  # to warm up
+        classifier.log_probs(classifiers[-1].encode(paths[0]))
+    for path, (i, classifier) in product(paths, enumerate(classifiers)):
+        start = time.perf_counter()
+        answers[i].append(classifier.predict(path)[0].probabilities)
+        times[i] += time.perf_counter() - start
+    exact, reseeded, mixed = answers
+    return {
+        "speed-up": (times[0] + times[1]) / 2 / times[2],
+        "change, over a new seed's": distance(mixed, exact) / distance(reseeded, exact),
+    }
 
 
 def large_photograph():
-    classifier = Classifier(CLASSES, "RN50", "static")
+    classifier = Classifier(["cat", "dog"], "RN50", "static")
     with tempfile.TemporaryDirectory() as folder:
         small, large = (Path(folder, name) for name in ("small.jpg", "large.jpg"))
         for path, size in ((small, (500, 375)), (large, (4000, 3000))):
-            Image.open(PHOTOS[0]).convert("RGB").resize(size).save(path, quality=90)
+            Image.open(min(DEMO.glob("*/*.jpg"))).convert("RGB").resize(size).save(path, quality=90)
         times = [fastest(lambda x=x: classifier.predict([x] * 16), 3) for x in (small, large)]
     return times[1] / times[0]
 
 
-if __name__ == "__main__":
-    print(tabulate(map(mixed_precision, ("RN50", "ViT-B/16")), "keys", "github", ".2f"))
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--root", required=True)
+    parser.add_argument("--images", type=int, default=12, help="of each data set")
+    parser.add_argument("--backbones", nargs="+", default=["RN50", "ViT-B/16"])
+    args, rows = parser.parse_args(), []
+    for name in args.backbones:
+        backbones = {p: load_backbone(name, precision=p) for p in ("fp32", "mixed")}
+        for dataset in ("Caltech101", "EuroSAT"):
+            classes, paths, _ = sample(args.root, dataset, args.images)
+            found = mixed_precision(backbones, dataset, classes, paths)
+            rows.append({"backbone": name, "data set": dataset, **found})
+    print(tabulate(rows, "keys", "github", ".2f"))
     print(f"\nWith static, 12 megapixels take {large_photograph():.2f} times as long as 500 x 375.")
+
+
+if __name__ == "__main__":
+    main()

@@ -65,6 +65,11 @@ def compare(scratch, name, backbone, classes, paths, rate):
     start_up, each = through_train_py(scratch, classes, paths, "--backbone", backbone)
     case, mark = {"backbone": name, "classes": len(classes)}, "~" if slow["scaled"] else ""
     ratios = {"Classifier": fast["time"], "train.py": each, "cached": fast["cached"]}
+    if not GPU:
+        mixed = in_new_process(
+            measure.ours, backbone, classes, paths, scratch / f"{next(_runs)}", "mixed"
+        )
+        ratios["mixed"] = mixed["time"]
     speed = {key: f"{time:.3g} s, {slow['time'] / time:.1f}x" for key, time in ratios.items()}
     memory = {
         "peak GB": f"{fast['memory']:.1f}",
