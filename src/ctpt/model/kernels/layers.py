@@ -28,7 +28,7 @@ class Linear:
         if hardware.onednn:
             self.weight = onednn.pack_linear(self.weight)
         self._transposed: Linear | None = None
-        self._has_gone_back = False
+        self._transposed_before = False
 
     def __call__(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         x = x.to(self.weight.dtype)
@@ -49,7 +49,9 @@ class Linear:
     def transposed(self) -> "Linear":
         """It is kept from the second call on, as `static` takes just one backward pass."""
         layer = self._transposed or Linear(self.weight.to_dense().T, None, self.hardware)
-        self._transposed, self._has_gone_back = layer if self._has_gone_back else None, True
+        if self._transposed_before:
+            self._transposed = layer
+        self._transposed_before = True
         return layer
 
 
