@@ -12,6 +12,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from ctpt.model.hardware import Hardware
 from ctpt.model.kernels import onednn
+from ctpt.model.kernels.rounding import round_keeping_means
 
 
 class Linear:
@@ -67,7 +68,10 @@ class _PackedProduct(torch.autograd.Function):
 
 
 class Conv:
-    """A convolution with its batch norm folded in, then a residual sum and ReLU."""
+    """A convolution with its batch norm folded in, then a residual sum and ReLU.
+
+    In bf16 the weights are rounded to suit the first input, which must therefore be a typical one.
+    """
 
     def __init__(self, conv: nn.Conv2d, norm: Any, hardware: Hardware, relu: bool = True) -> None:
         mean, variance = norm.running_mean.float(), norm.running_var.float()
@@ -80,14 +84,23 @@ class Conv:
             norm.weight.float(),
             norm.bias.float(),
         )
-        self.relu = relu
+        self.relu, self.onednn = relu, hardware.onednn
         self.padding, self.stride = list(map(int, conv.padding)), list(conv.stride)
         self.weight = hardware.place(weight).contiguous(memory_format=torch.channels_last)
         self.bias = hardware.place(bias)
-        self.onednn = hardware.onednn
+        self._exact = None
+        if hardware.dtype == torch.bfloat16:
+            self._exact = [hardware.place(x, torch.float32, copy=False) for x in (weight, bias)]
 
     def __call__(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         """`residual`, if given, is overwritten."""
+        x = x.to(self.weight.dtype)
+        if self._exact:
+            weight, bias = self._exact
+            self.weight.copy_(
+                round_keeping_means(weight, bias - self.bias, x.float().mean((0, 2, 3)))
+            )
+            self._exact = None
         if not self.onednn:
             y = F.conv2d(x, self.weight, self.bias, self.stride, self.padding)
             y = y if residual is None else residual.add_(y)

@@ -1,5 +1,6 @@
 """CLIP's ResNet."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,29 +10,36 @@ from torch import Tensor
 
 from ctpt.model.hardware import Hardware
 from ctpt.model.kernels.layers import Conv, Linear
+from ctpt.model.kernels.rounding import typical_pixels
 from ctpt.model.kernels.transformer import FirstTokenAttention
+
+_STRIDE = 32  # pixels to a token of the pooling
 
 
 class ResNet:
     def __init__(self, visual: Any, hardware: Hardware, consume: bool) -> None:
         layers = [visual.layer1, visual.layer2, visual.layer3, visual.layer4]
-        first, *blocks = (block for layer in layers for block in layer)
         pool = visual.attnpool
         qkv = [pool.q_proj, pool.k_proj, pool.v_proj]
-        self.stem = _three_convs(visual, hardware.for_pixels)
-        self.blocks = [_Bottleneck(first, hardware.for_pixels)]
-        self.blocks += [_Bottleneck(block, hardware) for block in blocks]
+        first = Conv(visual.conv1, visual.bn1, hardware.for_pixels)
+        self.stem = [first, *_convs(visual, (2, 3), hardware)]
+        self.blocks = [_Bottleneck(block, hardware) for layer in layers for block in layer]
         self.positions = hardware.place(pool.positional_embedding)
         self.pool = FirstTokenAttention(
             [part.weight for part in qkv], [part.bias for part in qkv], pool.num_heads, hardware
         )
         self.project = Linear(pool.c_proj.weight, pool.c_proj.bias, hardware)
+        if (
+            hardware.dtype == torch.bfloat16
+        ):  # Each `Conv` rounds its weights to suit its first input.
+            size = _STRIDE * math.isqrt(len(self.positions) - 1)
+            self(typical_pixels(size).to(hardware.device))
         if consume:
             visual.to("meta")
 
     def __call__(self, pixels: Tensor, _: Sequence[Tensor] = ()) -> Tensor:
         """[B, 3, S, S] -> [B, D]."""
-        x = pixels.to(self.stem[0].bias.dtype).contiguous(memory_format=torch.channels_last)
+        x = pixels.to(self.stem[0].weight.dtype).contiguous(memory_format=torch.channels_last)
         for conv in self.stem:
             x = conv(x)
         x = F.avg_pool2d(x, 2)
@@ -45,19 +53,18 @@ class ResNet:
 class _Bottleneck:
     def __init__(self, block: Any, hardware: Hardware) -> None:
         self.stride: int = block.stride
-        self.narrow, self.spatial, self.widen = _three_convs(block, hardware)
+        self.narrow, self.spatial, self.widen = _convs(block, (1, 2, 3), hardware)
         self.shortcut = None
         if block.downsample is not None:
             _, conv, norm = block.downsample
             self.shortcut = Conv(conv, norm, hardware, relu=False)
 
     def __call__(self, x: Tensor) -> Tensor:
-        x = x.to(self.narrow.bias.dtype)
         y = self.spatial(self.narrow(x))
         if self.stride > 1:
             x, y = F.avg_pool2d(x, self.stride), F.avg_pool2d(y, self.stride)
         return self.widen(y, residual=x if self.shortcut is None else self.shortcut(x))
 
 
-def _three_convs(owner: Any, hardware: Hardware) -> list[Conv]:
-    return [Conv(getattr(owner, f"conv{i}"), getattr(owner, f"bn{i}"), hardware) for i in (1, 2, 3)]
+def _convs(owner: Any, numbers: Sequence[int], hardware: Hardware) -> list[Conv]:
+    return [Conv(getattr(owner, f"conv{i}"), getattr(owner, f"bn{i}"), hardware) for i in numbers]
