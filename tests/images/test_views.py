@@ -12,7 +12,7 @@ from torchvision import transforms
 from torchvision.transforms import functional as TF
 
 import literal
-from ctpt.images.augmix import Step, apply_steps, draw_mix, draw_step
+from ctpt.images.augmix import Step, apply_chains, draw_mix, draw_step
 from ctpt.images.crops import centre_crop, crop_each, crop_together, draw_crop
 from ctpt.images.views import ViewMaker, render
 from support import picture
@@ -62,7 +62,7 @@ def test_each_operation_agrees_with_pil(operation, strengths, most, mean, size):
     images = [photo().resize((size, size)), picture(0, (size, size)), noise, flat]
     cases = [(image, strength) for image in images for strength in strengths]
     batch = torch.stack([TF.pil_to_tensor(image) for image, _ in cases])
-    apply_steps(batch, {i: Step(operation, strength) for i, (_, strength) in enumerate(cases)})
+    batch = apply_chains(batch, [[Step(operation, strength)] for _, strength in cases])
     for ours, (image, strength) in zip(batch, cases, strict=True):
         error = difference(ours, literal.OPERATIONS[operation](image, strength))
         assert error.max() <= most

@@ -11,9 +11,11 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ctpt.images.augmix import Mix, apply_mixes, draw_mix
+from ctpt.images.augmix import UNMIXED, Mix, apply_mixes, draw_mix
 from ctpt.images.crops import AREA, RATIO, Crop, apply_crops, centre_crop, draw_crop
 from ctpt.model.transfer import upload
+
+_FEWEST_MIXED = 16  # With fewer views at once, the calls cost more than the work.
 
 
 @dataclass(frozen=True)
@@ -34,18 +36,21 @@ class ViewPlan:
 def render(plans: Sequence[ViewPlan], device: torch.device, at_once: int) -> Tensor:
     """[B, V, 3, S, S], from 0 to 255. View 0 is the centre crop. AugMix takes `at_once` views."""
     centres = upload(torch.stack([plan.centre for plan in plans]), device)[:, None]
-    cropped = [
-        apply_crops(upload(plan.pixels, device), plan.crops, centres.shape[-1])
-        for plan in plans
-        if plan.pixels is not None
-    ]
-    if not cropped:
-        return centres.float()
-    views = torch.cat(cropped)
-    if mixes := [mix for plan in plans for mix in plan.mixes]:
-        parts = (slice(start, start + at_once) for start in range(0, len(mixes), at_once))
-        views = torch.cat([apply_mixes(views[part], mixes[part]) for part in parts])
-    return torch.cat([centres.float(), views.unflatten(0, (len(plans), -1)).float()], dim=1)
+    parts = []
+    for plan, centre in zip(plans, centres, strict=True):
+        parts.append(centre)
+        if plan.pixels is not None:
+            parts.append(apply_crops(upload(plan.pixels, device), plan.crops, centres.shape[-1]))
+    views = torch.cat(parts).contiguous()
+    if not plans[0].mixes:
+        return views.float().unflatten(0, (len(plans), -1))
+    mixes = [mix for plan in plans for mix in (UNMIXED, *plan.mixes)]
+    mixed = torch.empty_like(views, dtype=torch.float32)
+    at_once = max(at_once, _FEWEST_MIXED)
+    for start in range(0, len(mixes), at_once):
+        part = slice(start, start + at_once)
+        apply_mixes(views[part], mixes[part], mixed[part])
+    return mixed.unflatten(0, (len(plans), -1))
 
 
 @dataclass(frozen=True)

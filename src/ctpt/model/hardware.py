@@ -61,7 +61,8 @@ class Hardware:
     def views_per_pass(self, resolution: int) -> int:
         """As many views as stay in a CPU's caches, or as keep a GPU busy."""
         if self.device.type == "cpu":
-            at_224 = 2 * torch.get_num_threads()
+            per_thread = 8 if self.precision in ("mixed", "bf16") else 4
+            at_224 = min(128, per_thread * torch.get_num_threads())
         else:
             at_224 = min(512, self._free_bytes() // (64 << 20))
         return max(1, at_224 * 224**2 // resolution**2)
