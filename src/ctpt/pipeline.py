@@ -16,7 +16,7 @@ from torch import Tensor
 from ctpt.calibration.calibrator import Calibrator
 from ctpt.errors import ImageError, InputError
 from ctpt.images.decode import Images, as_sources
-from ctpt.images.encoder import Encoder, map_readable
+from ctpt.images.encoder import Encoder, Writes, map_readable
 from ctpt.images.loader import Loaded, ReadAhead, may_be_live
 from ctpt.images.views import ViewPlan
 from ctpt.methods.other import OTHER, OtherClass, with_other
@@ -137,13 +137,16 @@ class Pipeline:
     def _queue(self, batch: list[Loaded]) -> Callable[[], list[Prediction | ImageError]]:
         """Start on the readable images. The call that is returned waits for their answers."""
         plans = [plan for plan in batch if isinstance(plan, ViewPlan)]
+        writes: Writes = []
 
         def compute(backbone: Backbone, part: slice) -> Tensor:
             own = self if backbone is self.backbone else self.in_fp32
-            return torch.column_stack(own._on_device(own.encoder.encode(plans[part]), {}))
+            return torch.column_stack(own._on_device(own.encoder.encode(plans[part], writes), {}))
 
         def predict(_: list[ViewPlan]) -> list[Prediction]:
             rows = wait()
+            for write in writes:
+                write()
             answers = self._calibrated(Answers(rows[:, :-1], rows[:, -1]))
             return from_log_probs(self.recipe.names, *answers)
 

@@ -11,6 +11,7 @@ from torch.utils._pytree import tree_leaves
 
 from ctpt import Classifier, Evidence, load_backbone
 from ctpt.errors import ImageError
+from ctpt.images.cache import FeatureStore
 from ctpt.images.crops import crop_together
 from ctpt.images.encoder import view_features
 from ctpt.images.views import ViewMaker, render
@@ -99,6 +100,18 @@ def test_the_next_batch_is_queued_before_the_host_waits(model, queued):
     assert [isinstance(answer, ImageError) for answer in answers] == [0, 0, 1, 1, 0, 0, 0, 0]
     ours = torch.stack([answer.log_probs for answer in answers[:2] + answers[4:]])
     assert_close(ours, classifier.log_probs(classifier.encode(IMAGES)), atol=1e-4, rtol=0)
+
+
+def test_filling_the_cache_adds_no_wait_before_the_next_batch(model, queued, monkeypatch):
+    classifier = Classifier(CLASSES, model, views=4, cache=True)
+    classifier.predict(IMAGES[1])
+    queued.clear()
+    put = FeatureStore.put
+    monkeypatch.setattr(FeatureStore, "put", lambda *args: queued.append("put") or put(*args))
+    first = log_probs(classifier, IMAGES[:4])
+    assert queued == ["start", "start", "wait", "put", "wait", "put", "put"]
+    monkeypatch.delattr("ctpt.images.encoder.view_features")
+    assert log_probs(classifier, IMAGES[:4]).equal(first)
 
 
 def test_a_live_source_is_answered_before_it_is_asked_again(model, queued):

@@ -17,6 +17,7 @@ from ctpt.images.loader import load_batches
 from ctpt.images.views import ViewMaker, ViewPlan, render
 from ctpt.model.backbone import Backbone
 from ctpt.model.overflow import redo_overflows
+from ctpt.model.transfer import download, upload
 from ctpt.progress import progress
 from ctpt.split import Split
 
@@ -24,6 +25,7 @@ _CROPS_AT_ONCE = 511  # of one image; at 224 pixels they take 0.3 GB
 
 T = TypeVar("T")
 U = TypeVar("U")
+Writes = list[Callable[[], None]]
 
 
 class Encoder:
@@ -69,21 +71,35 @@ class Encoder:
         )
         return [parts[i % len(parts)][i // len(parts)] for i in range(len(images))]
 
-    def encode(self, plans: Sequence[ViewPlan]) -> Tensor:
-        """[B, V, D], from the cache where it has them."""
-        features = self._cached(plans, self._store) if self._store else self._computed(plans)
+    def encode(self, plans: Sequence[ViewPlan], writes: Writes | None = None) -> Tensor:
+        """[B, V, D], from the cache where it has them.
+
+        Writing to the cache waits for the device. Given `writes`, it is left there for the caller.
+        """
+        features = (
+            self._cached(plans, self._store, writes) if self._store else self._computed(plans)
+        )
         if self._raw_centre:  # view features, stored or not, have lost their length
             lengths = self._finite(_centre_lengths, plans)
-            features[:, 0] *= lengths.to(features.device)
+            features = upload(features, lengths.device)
+            features[:, 0] *= lengths
         return features
 
-    def _cached(self, plans: Sequence[ViewPlan], store: FeatureStore) -> Tensor:
-        known: dict[str, Any] = {plan.digest: store.get(plan.digest) for plan in plans}
-        if missing := [plan for plan in plans if known[plan.digest] is None]:
-            for plan, features in zip(missing, self._computed(missing).cpu().numpy(), strict=True):
-                store.put(plan.digest, features)
-                known[plan.digest] = features
-        return torch.stack([torch.from_numpy(known[plan.digest]) for plan in plans])
+    def _cached(
+        self, plans: Sequence[ViewPlan], store: FeatureStore, writes: Writes | None
+    ) -> Tensor:
+        stored = {plan.digest: store.get(plan.digest) for plan in plans}
+        known = {digest: torch.from_numpy(x) for digest, x in stored.items() if x is not None}
+        if missing := [plan for plan in plans if plan.digest not in known]:
+            computed, digests = self._computed(missing), [plan.digest for plan in missing]
+            write = partial(_write, store, digests, download(computed))
+            if writes is None:
+                write()
+            else:
+                writes.append(write)
+            known = {digest: upload(x, computed.device) for digest, x in known.items()}
+            known.update(zip(digests, computed, strict=True))
+        return torch.stack([known[plan.digest] for plan in plans])
 
     def _computed(self, plans: Sequence[ViewPlan]) -> Tensor:
         return self._finite(view_features, plans)
@@ -96,19 +112,25 @@ class Encoder:
         )
 
 
+def _write(store: FeatureStore, digests: list[str], wait: Callable[[], Tensor]) -> None:
+    for digest, features in zip(digests, wait().numpy(), strict=True):
+        store.put(digest, features)
+
+
 def view_features(backbone: Backbone, plans: Sequence[ViewPlan]) -> Tensor:
     """[B, V, D], on the device. Nothing is read back from there."""
     parts: list[Tensor] = []
     for start in range(0, max(1, len(plans[0].crops)), _CROPS_AT_ONCE):
         some = [plan.only(slice(start, start + _CROPS_AT_ONCE)) for plan in plans]
-        views = render(some, backbone.hardware.device, backbone.views_per_pass)
-        features = backbone.view_features(views)
+        features = backbone.view_features(
+            render(some, backbone.hardware.device, backbone.views_per_pass)
+        )
         parts.append(features[:, 1:] if parts else features)  # each part starts with the centre
     return torch.cat(parts, dim=1)
 
 
 def _centre_lengths(backbone: Backbone, plans: Sequence[ViewPlan]) -> Tensor:
-    centres = torch.stack([plan.centre for plan in plans]).to(backbone.hardware.device)
+    centres = upload(torch.stack([plan.centre for plan in plans]), backbone.hardware.device)
     return backbone.image_features(centres, unit=False).norm(dim=-1, keepdim=True)
 
 
