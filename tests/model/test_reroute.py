@@ -33,3 +33,20 @@ def test_values_and_two_derivatives(layer):
     with OnednnLinear():
         ours = derivatives()
     assert_close(ours, derivatives(), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("layer", LAYERS.values(), ids=LAYERS)
+def test_packed_weights_give_the_same(layer):
+    torch.manual_seed(0)
+    x, weight, bias = torch.randn(2, 3, 8), torch.randn(6, 8), torch.randn(12)
+    weight = torch.nn.Parameter(weight, requires_grad=False)
+    with OnednnLinear({}):
+        first, second = layer(x, weight, bias), layer(-x, weight, bias)
+    assert_close([first, second], [layer(x, weight, bias), layer(-x, weight, bias)])
+
+
+def test_only_parameters_are_packed_and_each_once():
+    layer, x, packed = torch.nn.Linear(8, 6).requires_grad_(False), torch.ones(2, 8), {}
+    with OnednnLinear(packed):
+        layer(x), layer(x), F.linear(x, 2 * layer.weight)
+    assert [weight is layer.weight for weight in packed] == [True]

@@ -61,7 +61,7 @@ class Hardware:
     def views_per_pass(self, resolution: int) -> int:
         """As many views as stay in a CPU's caches, or as keep a GPU busy."""
         if self.device.type == "cpu":
-            per_thread = 8 if self.precision in ("mixed", "bf16") else 4
+            per_thread = 6 if self.precision in ("mixed", "bf16") else 3
             at_224 = min(128, per_thread * torch.get_num_threads())
         else:
             at_224 = min(512, self._free_bytes() // (64 << 20))
@@ -97,6 +97,14 @@ class Hardware:
     def _free_bytes(self) -> int:
         idle = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
         return torch.cuda.mem_get_info(self.device)[0] + idle
+
+
+def reuse_freed_memory() -> None:
+    """Keep glibc from handing each layer's activations back, to fault them in again for the next.
+
+    It keeps twice the largest block, up to 32 MB, that has been freed so far. See mallopt(3).
+    """
+    torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
 
 
 def _has_fast_bf16(device: torch.device) -> bool:

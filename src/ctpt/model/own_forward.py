@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from ctpt.model.fingerprint import fingerprint
 from ctpt.model.hardware import Hardware
-from ctpt.model.kernels.reroute import OnednnLinear
+from ctpt.model.kernels.reroute import OnednnLinear, Packed
 from ctpt.model.pretrained import ImageTower, Preprocessing, Pretrained, Sentence
 from ctpt.model.switches import no_cudnn_attention
 from ctpt.model.tokenizer import Tokenizer
@@ -43,10 +43,12 @@ class OwnForward:
 
     def _image_tower(self, hardware: Hardware, _consume: bool) -> ImageTower:
         self.module.to(hardware.device)
+        packed: Packed = {}
 
         def visual(pixels: Tensor, _: Sequence[Tensor]) -> Tensor:
-            with _arithmetic(hardware):
-                return self.encode_image(pixels)
+            with _arithmetic(hardware, packed):
+                # A ViT's tokens keep this layout. In the other, each of its norms makes a copy.
+                return self.encode_image(pixels.contiguous(memory_format=torch.channels_last))
 
         return visual
 
@@ -100,7 +102,7 @@ class _PaddedSentences:
         return features.unflatten(0, (count, -1))
 
 
-def _arithmetic(hardware: Hardware) -> AbstractContextManager:
+def _arithmetic(hardware: Hardware, packed: Packed | None = None) -> AbstractContextManager:
     if hardware.dtype != torch.float32:
         return torch.autocast(hardware.device.type, hardware.dtype)
-    return OnednnLinear() if hardware.onednn else nullcontext()
+    return OnednnLinear(packed) if hardware.onednn else nullcontext()
