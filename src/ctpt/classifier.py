@@ -248,7 +248,7 @@ class Classifier:
 
     def _encode(self, images: Images) -> Tensor:
         batches = self.encoder.batches(ReadAhead(images))
-        rows = [torch.stack(raising(batch)).cpu() for batch in batches]
+        rows = [torch.stack(raising(batch)) for batch in batches]
         return torch.cat([torch.empty(0, self.settings.views, self.backbone.dimension), *rows])
 
     def _features(self, given: Any) -> Tensor:

@@ -2,13 +2,13 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import chain
 from operator import length_hint
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,20 +16,16 @@ from torch import Tensor
 from ctpt.calibration.calibrator import Calibrator
 from ctpt.errors import ImageError, InputError
 from ctpt.images.decode import Images, as_sources
-from ctpt.images.encoder import Encoder, Writes, map_readable
-from ctpt.images.loader import Loaded, ReadAhead, may_be_live
-from ctpt.images.views import ViewPlan
+from ctpt.images.encoder import Encoder, map_readable
+from ctpt.images.loader import ReadAhead, may_be_live
 from ctpt.methods.other import OTHER, OtherClass, with_other
 from ctpt.methods.predictor import Answers, Predictor, State, written_prompts
 from ctpt.methods.settings import Settings
 from ctpt.model.backbone import Backbone
 from ctpt.model.learned import LearnedPrompt
-from ctpt.model.overflow import queue
 from ctpt.model.prompts import Prompt
 from ctpt.names import reading
 from ctpt.prediction import Prediction, from_log_probs
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,15 +80,14 @@ class Pipeline:
 
     def stream(self, images: Images, as_stored: bool) -> Iterator[Prediction | ImageError]:
         sources = ReadAhead(images) if self.scope == "set" else as_sources(images)
-        live = may_be_live(sources)
         if self.scope != "image":
             encoded = chain.from_iterable(self.encoder.batches(sources, as_stored))
-            return self.stream_encoded(encoded, live)
+            return self.stream_encoded(encoded, may_be_live(sources))
         if self.cache:  # Only then is the text most of the work, and worth memory to speed up.
             self.predictor.expect(length_hint(sources))
-        queued = map(self._queue, self.encoder.plans(sources, as_stored))
-        ahead = self.backbone.hardware.queues and not live
-        return chain.from_iterable(wait() for wait in (_one_ahead(queued) if ahead else queued))
+        what = f"An answer of {self.recipe.settings.method}"
+        batches = self.encoder.batches(sources, as_stored, self._as_rows, what)
+        return chain.from_iterable(map_readable(self._from_rows, batch) for batch in batches)
 
     def stream_encoded(
         self, encoded: Iterable[Tensor | ImageError], live: bool
@@ -134,34 +129,14 @@ class Pipeline:
         places = (~inside).int().argsort(stable=True).argsort()
         return Answers(*(torch.cat(pair)[places] for pair in zip(members, outsiders, strict=True)))
 
-    def _queue(self, batch: list[Loaded]) -> Callable[[], list[Prediction | ImageError]]:
-        """Start on the readable images. The call that is returned waits for their answers."""
-        plans = [plan for plan in batch if isinstance(plan, ViewPlan)]
-        writes: Writes = []
+    def _as_rows(self, features: Tensor, retry: bool) -> Tensor:
+        """[B, C + 1]: each image's log-probabilities and dispersion, to come back in one copy."""
+        return torch.column_stack((self.in_fp32 if retry else self)._on_device(features, {}))
 
-        def compute(backbone: Backbone, part: slice) -> Tensor:
-            own = self if backbone is self.backbone else self.in_fp32
-            return torch.column_stack(own._on_device(own.encoder.encode(plans[part], writes), {}))
-
-        def predict(_: list[ViewPlan]) -> list[Prediction]:
-            rows = wait()
-            for write in writes:
-                write()
-            answers = self._calibrated(Answers(rows[:, :-1], rows[:, -1]))
-            return from_log_probs(self.recipe.names, *answers)
-
-        if plans:
-            wait = queue(self.backbone, compute, f"An answer of {self.recipe.settings.method}")
-        return partial(map_readable, predict, batch)
-
-
-def _one_ahead(items: Iterable[T]) -> Iterator[T]:
-    """Each item only once the next has been made, so that the device always has work."""
-    held: list[T] = []
-    for item in items:
-        yield from held
-        held = [item]
-    yield from held
+    def _from_rows(self, rows: list[Tensor]) -> list[Prediction]:
+        table = torch.stack(rows)
+        answers = self._calibrated(Answers(table[:, :-1], table[:, -1]))
+        return from_log_probs(self.recipe.names, *answers)
 
 
 def _prompts(backbone: Backbone, recipe: Recipe) -> tuple[Backbone, list[Prompt]]:

@@ -102,6 +102,12 @@ def test_the_next_batch_is_queued_before_the_host_waits(model, queued):
     assert_close(ours, classifier.log_probs(classifier.encode(IMAGES)), atol=1e-4, rtol=0)
 
 
+@pytest.mark.parametrize("method", ["tda", "joint"])
+def test_a_stream_or_a_set_is_encoded_ahead_too(model, queued, method):
+    Classifier(CLASSES, model, method).predict(IMAGES * 2)
+    assert queued == ["start", "start", "wait", "wait"]
+
+
 def test_filling_the_cache_adds_no_wait_before_the_next_batch(model, queued, monkeypatch):
     classifier = Classifier(CLASSES, model, views=4, cache=True)
     classifier.predict(IMAGES[1])

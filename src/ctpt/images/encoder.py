@@ -12,11 +12,11 @@ from torch import Tensor
 from ctpt import ranks
 from ctpt.errors import ImageError
 from ctpt.images.cache import CacheKey, FeatureStore
-from ctpt.images.decode import Images
-from ctpt.images.loader import load_batches
+from ctpt.images.decode import Images, as_sources
+from ctpt.images.loader import Loaded, load_batches, may_be_live
 from ctpt.images.views import ViewMaker, ViewPlan, render
 from ctpt.model.backbone import Backbone
-from ctpt.model.overflow import redo_overflows
+from ctpt.model.overflow import queue
 from ctpt.model.transfer import download, upload
 from ctpt.progress import progress
 from ctpt.split import Split
@@ -26,6 +26,7 @@ _CROPS_AT_ONCE = 511  # of one image; at 224 pixels they take 0.3 GB
 T = TypeVar("T")
 U = TypeVar("U")
 Writes = list[Callable[[], None]]
+Then = Callable[[Tensor, bool], Tensor]  # [B, V, D], and whether this is the fp32 retry -> [B, ...]
 
 
 class Encoder:
@@ -50,66 +51,83 @@ class Encoder:
         key = CacheKey(backbone.fingerprint, backbone.hardware.precision, views, augmix, seed)
         self._store = cache and FeatureStore.open(cache, key, backbone.name)
 
-    def plans(
-        self, images: Images, as_stored: bool = False
-    ) -> Iterator[list[ViewPlan | ImageError]]:
+    def plans(self, images: Images, as_stored: bool = False) -> Iterator[list[Loaded]]:
         return load_batches(images, self.maker, self.images_per_pass, as_stored)
 
     def batches(
-        self, images: Images, as_stored: bool = False
+        self,
+        images: Images,
+        as_stored: bool = False,
+        then: Then = lambda features, _: features,
+        what: str = "An image feature",
     ) -> Iterator[list[Tensor | ImageError]]:
-        """Each image's unit view features [V, D] in fp32, or its error, a few images at a time."""
-        return map(partial(map_readable, self.encode), self.plans(images, as_stored))
+        """Each image's unit view features [V, D], or its error, a few images at a time.
+
+        They are in fp32 on the CPU. `then` turns them into other results before they leave the
+        device, and `what` names those in an error.
+        """
+        sources = as_sources(images)
+        queued = (self._queue(batch, then, what) for batch in self.plans(sources, as_stored))
+        ahead = self.backbone.hardware.queues and not may_be_live(sources)
+        return (wait() for wait in (_one_ahead(queued) if ahead else queued))
 
     def encode_on_all_ranks(self, images: Sequence[Any], as_stored: bool) -> list[Any]:
-        """As `batches`, in one list on the CPU. The ranks share the work, and each gets all."""
+        """As `batches`, in one list. The ranks share the work, and each gets all."""
         share = ranks.share(images)
         found = chain.from_iterable(self.batches(share, as_stored))
         bar = progress(found, "Encoding", total=len(share))
-        parts = ranks.gather(
-            [x if isinstance(x, ImageError) else x.to("cpu", copy=True) for x in bar]
-        )
+        parts = ranks.gather([x if isinstance(x, ImageError) else x.clone() for x in bar])
         return [parts[i % len(parts)][i // len(parts)] for i in range(len(images))]
 
-    def encode(self, plans: Sequence[ViewPlan], writes: Writes | None = None) -> Tensor:
-        """[B, V, D], from the cache where it has them.
+    def _queue(
+        self, batch: list[Loaded], then: Then, what: str
+    ) -> Callable[[], list[Tensor | ImageError]]:
+        """Start on the readable images. The call that is returned waits for their results."""
+        plans = [plan for plan in batch if isinstance(plan, ViewPlan)]
+        writes: Writes = []  # They wait for the device, so they are put off until the host must.
 
-        Writing to the cache waits for the device. Given `writes`, it is left there for the caller.
-        """
-        features = (
-            self._cached(plans, self._store, writes) if self._store else self._computed(plans)
-        )
+        def compute(backbone: Backbone, part: slice) -> Tensor:
+            return then(self._encode(backbone, plans[part], writes), backbone is not self.backbone)
+
+        def results(_: list[ViewPlan]) -> Tensor:
+            rows = wait()
+            for write in writes:
+                write()
+            return rows
+
+        if plans:
+            wait = queue(self.backbone, compute, what)
+        return partial(map_readable, results, batch)
+
+    def _encode(self, backbone: Backbone, plans: Sequence[ViewPlan], writes: Writes) -> Tensor:
+        if self._store and backbone is self.backbone:
+            features = self._cached(plans, self._store, writes)
+        else:
+            features = view_features(backbone, plans)
         if self._raw_centre:  # view features, stored or not, have lost their length
-            lengths = self._finite(_centre_lengths, plans)
-            features = upload(features, lengths.device)
-            features[:, 0] *= lengths
+            features = upload(features, backbone.hardware.device)
+            features[:, 0] *= _centre_lengths(backbone, plans)
         return features
 
-    def _cached(
-        self, plans: Sequence[ViewPlan], store: FeatureStore, writes: Writes | None
-    ) -> Tensor:
+    def _cached(self, plans: Sequence[ViewPlan], store: FeatureStore, writes: Writes) -> Tensor:
         stored = {plan.digest: store.get(plan.digest) for plan in plans}
         known = {digest: torch.from_numpy(x) for digest, x in stored.items() if x is not None}
         if missing := [plan for plan in plans if plan.digest not in known]:
-            computed, digests = self._computed(missing), [plan.digest for plan in missing]
-            write = partial(_write, store, digests, download(computed))
-            if writes is None:
-                write()
-            else:
-                writes.append(write)
+            computed = view_features(self.backbone, missing)
+            digests = [plan.digest for plan in missing]
+            writes.append(partial(_write, store, digests, download(computed)))
             known = {digest: upload(x, computed.device) for digest, x in known.items()}
             known.update(zip(digests, computed, strict=True))
         return torch.stack([known[plan.digest] for plan in plans])
 
-    def _computed(self, plans: Sequence[ViewPlan]) -> Tensor:
-        return self._finite(view_features, plans)
 
-    def _finite(
-        self, compute: Callable[[Backbone, Sequence[ViewPlan]], Tensor], plans: Sequence[ViewPlan]
-    ) -> Tensor:
-        return redo_overflows(
-            self.backbone, lambda backbone, part: compute(backbone, plans[part]), "An image feature"
-        )
+def _one_ahead(items: Iterable[T]) -> Iterator[T]:
+    """Each item only once the next has been made, so that the device always has work."""
+    held: list[T] = []
+    for item in items:
+        yield from held
+        held = [item]
+    yield from held
 
 
 def _write(store: FeatureStore, digests: list[str], wait: Callable[[], Tensor]) -> None:

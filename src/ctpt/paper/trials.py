@@ -39,6 +39,6 @@ def feature_chunks(encoder: Encoder, paths: Sequence[str], as_stored: bool) -> I
         features = []
         with progress(None, "Encoding", total=len(paths), initial=start) as bar:
             for batch in encoder.batches(paths[start : start + size], as_stored):
-                features.append(torch.stack(raising(batch)).cpu())
+                features.append(torch.stack(raising(batch)))
                 bar.update(len(batch))
         yield torch.cat(features)
