@@ -9,7 +9,9 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import torch
+from PIL import ExifTags, Image
 from safetensors.torch import save_file
 
 from ctpt.model.loaders.openai import module
@@ -84,6 +86,18 @@ def random_weights(name, folder):
     path = folder / f"random-{name.replace('/', '')}.safetensors"
     save_file(module("model").CLIP(*SHAPES[name]).state_dict(), path)
     return f"openai:{path}"
+
+
+def write_phone_photograph(source, path):
+    """The picture as a phone stores it: 12 megapixels with grain, in Display P3, on its side."""
+    from support_inputs import DISPLAY_P3, icc_profile
+
+    smooth = np.array(Image.open(source).convert("RGB").resize((3000, 4000)))
+    grain = np.random.default_rng(0).normal(0, 4, (4000, 3000, 1))  # The file gets about 3 MB.
+    stored = Image.fromarray(np.rot90((smooth + grain).clip(0, 255).astype(np.uint8)))
+    (exif := Image.Exif())[ExifTags.Base.Orientation] = 6
+    stored.save(path, quality=90, exif=exif, icc_profile=icc_profile(DISPLAY_P3, 2.2))
+    return path
 
 
 def write_root(root, classes, paths):

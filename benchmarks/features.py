@@ -2,7 +2,8 @@
 
 python benchmarks/features.py --root /datasets
 
-A cell is seconds, on EuroSAT with RN50. Python's leave out the loading of the backbone.
+A cell is seconds, on EuroSAT with RN50. Python's leave out the loading of the backbone. In the last
+columns, the smallest set is stored as a phone's photographs.
 """
 
 import argparse
@@ -15,7 +16,7 @@ from pathlib import Path
 from tabulate import tabulate
 
 import ctpt
-from common import python, sample, seconds
+from common import python, sample, seconds, write_phone_photograph
 
 _outputs = count()
 
@@ -64,13 +65,17 @@ def main():
     parser.add_argument("--root", required=True, type=Path)
     parser.add_argument("--images", nargs="+", type=int, default=[20, 400])
     args, rows, run = parser.parse_args(), {}, partial(python, "-m", "ctpt")
-    for size in args.images:
-        backbone, data = ctpt.load_backbone("RN50"), sample(args.root.resolve(), "EuroSAT", size)
+    cases = [(size, False) for size in args.images] + [(min(args.images), True)]
+    for size, by_phone in cases:
+        classes, paths, labels = sample(args.root.resolve(), "EuroSAT", size)
+        backbone, title = ctpt.load_backbone("RN50"), f"{size} large" if by_phone else size
         with tempfile.TemporaryDirectory() as folder:
-            for name, call, command in features(backbone, *data, Path(folder)):
+            if by_phone:
+                paths = [write_phone_photograph(x, f"{folder}/{Path(x).name}") for x in paths]
+            for name, call, command in features(backbone, classes, paths, labels, Path(folder)):
                 times = {
-                    f"Python, {size}": seconds(call),
-                    f"command, {size}": seconds(run, *command),
+                    f"Python, {title}": seconds(call),
+                    f"command, {title}": seconds(run, *command),
                 }
                 rows.setdefault(name, {"feature": name}).update(times)
     print(tabulate(rows.values(), "keys", "github", ".1f"))

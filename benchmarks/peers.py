@@ -10,6 +10,7 @@ import operator
 import time
 from contextlib import redirect_stdout
 from io import StringIO
+from itertools import cycle, islice
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -20,7 +21,7 @@ from ctpt.datasets import DEMO
 from PIL import Image
 from tabulate import tabulate
 
-from common import fastest
+from common import fastest, seconds
 from ctpt import Classifier
 from stored import read_all
 from support import peer, peer_definitions
@@ -84,10 +85,11 @@ def beside_authors(authors, stored, count):
     return f"{theirs / ours:.1f}x, {same:.1%}"
 
 
-def siglip():
-    """Zero-shot, from files to probabilities."""
-    paths = sorted(DEMO.glob("*/*.jpg"))
-    classifier = Classifier([path.parent.name for path in paths], SIGLIP, "zeroshot", device="cpu")
+def siglip(count):
+    """Zero-shot, from files to probabilities. The two take turns, so a busy spell slows both."""
+    photos = sorted(DEMO.glob("*/*.jpg"))
+    paths = list(islice(cycle(photos), count))
+    classifier = Classifier([path.parent.name for path in photos], SIGLIP, "zeroshot", device="cpu")
     (model, preprocess), text = (
         open_clip.create_model_from_pretrained(SIGLIP),
         classifier.class_embeddings(),
@@ -100,7 +102,9 @@ def siglip():
             1
         )
 
-    return fastest(theirs, 3) / fastest(lambda: classifier.predict(paths), 3)
+    rounds = [(seconds(theirs), seconds(classifier.predict, paths)) for _ in range(6)]
+    slow, fast = map(min, zip(*rounds, strict=True))
+    return slow / fast
 
 
 def main():
@@ -114,7 +118,8 @@ def main():
     ]
     print("Our speed over the authors', and the share of equal labels\n")
     print(tabulate(rows, "keys", "github"), flush=True)
-    print(f"\nSigLIP runs at {siglip():.2f} times open_clip's speed.")
+    for count in (1, 10, 64):
+        print(f"With {count} images, SigLIP runs at {siglip(count):.2f} times open_clip's speed.")
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from ctpt.datasets import DEMO
 from PIL import Image
 from tabulate import tabulate
 
-from common import fastest, sample
+from common import fastest, sample, write_phone_photograph
 from ctpt import Classifier, load_backbone
 
 
@@ -45,9 +45,10 @@ def large_photograph():
     classifier = Classifier(["cat", "dog"], "RN50", "static")
     with tempfile.TemporaryDirectory() as folder:
         small, large = (Path(folder, name) for name in ("small.jpg", "large.jpg"))
-        for path, size in ((small, (500, 375)), (large, (4000, 3000))):
-            Image.open(min(DEMO.glob("*/*.jpg"))).convert("RGB").resize(size).save(path, quality=90)
-        times = [fastest(lambda x=x: classifier.predict([x] * 16), 3) for x in (small, large)]
+        source = min(DEMO.glob("*/*.jpg"))
+        Image.open(source).convert("RGB").resize((500, 375)).save(small, quality=90)
+        write_phone_photograph(source, large)
+        times = [fastest(lambda x=x: classifier.predict([x] * 32), 5) for x in (small, large)]
     return times[1] / times[0]
 
 

@@ -117,6 +117,15 @@ def test_a_live_source_gets_each_answer_before_its_next_frame(vit):
     assert answers == pytest.approx([answer.confidence for answer in expected], abs=1e-4)
 
 
+@pytest.mark.parametrize(("busy", "size", "read"), [(0, 4, 8), (1, 4, 8), (2, 1, 2), (2, 4, 4)])
+def test_decoding_takes_turns_with_a_model_that_has_every_core(busy, size, read, monkeypatch):
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    source = iter([picture(seed) for seed in range(9)])
+    batches = load_batches(source, MAKER, size, busy_cores=busy)
+    assert len(next(batches)) == size
+    assert len(list(source)) == 9 - read
+
+
 def test_lists_and_generators_that_may_be_read_ahead_get_full_batches():
     expected = digests([picture(seed) for seed in range(9)])
     assert list(map(len, expected)) == [4, 4, 1]

@@ -52,7 +52,8 @@ class Encoder:
         self._store = cache and FeatureStore.open(cache, key, backbone.name)
 
     def plans(self, images: Images, as_stored: bool = False) -> Iterator[list[Loaded]]:
-        return load_batches(images, self.maker, self.images_per_pass, as_stored)
+        busy = 0 if self.backbone.hardware.queues else torch.get_num_threads()
+        return load_batches(images, self.maker, self.images_per_pass, as_stored, busy)
 
     def batches(
         self,

@@ -30,12 +30,13 @@ class ReadAhead:
 
 
 def load_batches(
-    images: Images, maker: ViewMaker, size: int, as_stored: bool = False
+    images: Images, maker: ViewMaker, size: int, as_stored: bool = False, busy_cores: int = 0
 ) -> Iterator[list[Loaded]]:
     """Lists of up to `size` plans, in order, with an error in place of an unreadable image.
 
     A source of unknown length may be live, and may even wait for our answer. It is therefore
-    asked for an image only when the one before has been answered.
+    asked for an image only when the one before has been answered. `busy_cores` are those
+    that the caller computes on between batches.
     """
 
     def load(source: ImageSource) -> Loaded:
@@ -49,7 +50,7 @@ def load_batches(
     sources = as_sources(images)
     if may_be_live(sources):
         return ([load(source)] for source in sources)
-    return _full_batches(sources, load, size)
+    return _full_batches(sources, load, size, busy_cores)
 
 
 def may_be_live(sources: Iterable[object]) -> bool:
@@ -57,16 +58,23 @@ def may_be_live(sources: Iterable[object]) -> bool:
 
 
 def _full_batches(
-    sources: Iterable[ImageSource], load: Callable[[ImageSource], Loaded], size: int
+    sources: Iterable[ImageSource],
+    load: Callable[[ImageSource], Loaded],
+    size: int,
+    busy_cores: int,
 ) -> Iterator[list[Loaded]]:
     pending: deque[Future[Loaded]] = deque()
-    pool = ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1))
+    cores = os.cpu_count() or 1
+    # With no core to spare, decoding stalls one of the model's threads, and the others wait for it.
+    # Taking turns is then faster, if a batch gives every core an image.
+    ahead = 0 if cores <= min(busy_cores, size, MAX_THREADS) else size
+    pool = ThreadPoolExecutor(min(MAX_THREADS, cores))
     try:
         for source in sources:
             pending.append(pool.submit(load, source))
             if not isinstance(source, str | os.PathLike | bytes):
                 pending[-1].result()  # The caller may close or reuse it as soon as we move on.
-            if len(pending) == 2 * size:
+            if len(pending) == size + ahead:
                 yield [pending.popleft().result() for _ in range(size)]
         while pending:
             yield [pending.popleft().result() for _ in range(min(size, len(pending)))]
