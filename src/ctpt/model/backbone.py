@@ -9,8 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ctpt.model.allocator import reuse_freed_memory
 from ctpt.model.fingerprint import samples
-from ctpt.model.hardware import Hardware, reuse_freed_memory
+from ctpt.model.hardware import Hardware
 from ctpt.model.loss_scale import IMAGE_TOTAL, LossScale
 from ctpt.model.pretrained import ImageTower, Pretrained
 
@@ -57,7 +58,8 @@ class Backbone:
             for tensor in (*model.module.parameters(), *model.module.buffers()):
                 tensor.data = tensor.data.clone()
         self._unprompted: Backbone | None = None
-        reuse_freed_memory()
+        if hardware.device.type == "cpu":
+            reuse_freed_memory()
 
     @property
     def in_fp32(self) -> "Backbone":

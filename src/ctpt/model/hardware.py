@@ -38,7 +38,7 @@ class Hardware:
 
     @property
     def for_pixels(self) -> "Hardware":
-        """For an image encoder's first layers, whose fine detail bf16 would round away."""
+        """For an image encoder's first layer, whose fine detail bf16 would round away."""
         return Hardware(self.device, "fp32") if self.dtype == torch.bfloat16 else self
 
     @property
@@ -97,14 +97,6 @@ class Hardware:
     def _free_bytes(self) -> int:
         idle = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
         return torch.cuda.mem_get_info(self.device)[0] + idle
-
-
-def reuse_freed_memory() -> None:
-    """Keep glibc from handing each layer's activations back, to fault them in again for the next.
-
-    It keeps twice the largest block, up to 32 MB, that has been freed so far. See mallopt(3).
-    """
-    torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
 
 
 def _has_fast_bf16(device: torch.device) -> bool:
