@@ -50,19 +50,14 @@ def literal(backbone, classes, paths):
                 tuner.answer(views.to(device)).argmax().item()
 
     features = unit(torch.randn(64, model.visual.output_dim, device=device))
-    if on_gpu:
-        return {"time": fastest(run, 1) / len(paths), "memory": peak_gigabytes(), "scaled": False}
-    LiteralCTPT(model, classes[:2]).answer(
-        _literal_views(model.visual.input_resolution, paths[0], 2)
-    )
-    time = seconds(run) / len(paths)
-    if scaled := len(classes) > LITERAL_CLASSES:  # each class costs the same 77 tokens
+    time = min(seconds(run) for _ in range(2)) / len(paths)  # The first run also warms up.
+    if scaled := not on_gpu and len(classes) > LITERAL_CLASSES:  # Each class costs the same.
         time += seconds(tuner.log_probs, features) * (len(classes) / LITERAL_CLASSES - 1)
     return {"time": time, "memory": peak_gigabytes(), "scaled": scaled}
 
 
-def _literal_views(size, path, count=64):
-    return make_views(Image.open(path).convert("RGB"), size, count)
+def _literal_views(size, path):
+    return make_views(Image.open(path).convert("RGB"), size)
 
 
 def ours(backbone, classes, paths, cache, precision="auto"):

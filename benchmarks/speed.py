@@ -131,7 +131,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--backbones", nargs="+", default=["RN50", "ViT-B/16"])
     parser.add_argument("--classes", nargs="*", type=int, default=[10, 196, 1000])
-    parser.add_argument("--images", type=int, default=1024 if GPU else 4)
+    parser.add_argument("--images", type=int, default=1024 if GPU else 10)
     parser.add_argument("--cars", type=Path, help="Stanford Cars' split file, for its names")
     parser.add_argument("--random-weights", action="store_true")
     parser.add_argument("--no-trainers", action="store_true")
