@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from ctpt import Classifier
+from ctpt.errors import NumericalError
 from ctpt.images.cache import CacheKey, FeatureStore
 from ctpt.model.backbone import Backbone
 from support import CLASSES, picture, read_predictions, tiny_clip
@@ -115,3 +116,20 @@ def test_more_views_of_another_kind_serve_nothing(vit, encoded, change):
     encoded.clear()
     Classifier(CLASSES, vit, views=3, cache="here", **change).encode(IMAGES)
     assert sum(encoded) == 3 * len(IMAGES)
+
+
+@pytest.mark.parametrize("method", ["ctpt", "tda"])
+@pytest.mark.parametrize("layer", ["visual.proj", "text_projection"])
+def test_the_fp32_retry_is_cached_too(layer, method, monkeypatch):
+    (large := tiny_clip()).state_dict()[layer].mul_(1e6)
+    classifier = Classifier(CLASSES, large, method, precision="fp16", cache=True, views=4)
+    first = classifier.predict(IMAGES)
+    monkeypatch.setattr(classifier.backbone.in_fp32, "visual", None)
+    assert [x.confidence for x in classifier.predict(IMAGES)] == [x.confidence for x in first]
+
+
+def test_an_error_in_the_text_loses_no_features(tmp_path):
+    (broken := tiny_clip()).text_projection.fill_(np.nan)
+    with pytest.raises(NumericalError):
+        Classifier(CLASSES, broken, views=4, cache=tmp_path).predict(IMAGES[0])
+    assert len(list(tmp_path.rglob("*.npy"))) == 1

@@ -12,7 +12,7 @@ from ctpt.errors import InputError
 from ctpt.files import atomic, json_digest, read_json, write_json
 from ctpt.notes import note
 
-FORMAT = 1  # raise it whenever the same settings would give other views or features
+FORMAT = 1  # Raise it if the same settings give other views or features, beyond rounding.
 _SETTINGS = "cache.json"
 _STORE_NAME = re.compile("[0-9a-f]{24}")
 

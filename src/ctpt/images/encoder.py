@@ -48,8 +48,8 @@ class Encoder:
         self.maker = ViewMaker(pixels.size, views, augmix, seed, pixels.centre)
         self.images_per_pass = max(1, backbone.views_per_pass // views)
         self._raw_centre = raw_centre
-        key = CacheKey(backbone.fingerprint, backbone.hardware.precision, views, augmix, seed)
-        self._store = cache and FeatureStore.open(cache, key, backbone.name)
+        self._cache = cache
+        self._stores: dict[Backbone, FeatureStore] = {}  # The fp32 retry has one of its own.
 
     def plans(self, images: Images, as_stored: bool = False) -> Iterator[list[Loaded]]:
         busy = 0 if self.backbone.hardware.queues else torch.get_num_threads()
@@ -85,24 +85,25 @@ class Encoder:
     ) -> Callable[[], list[Tensor | ImageError]]:
         """Start on the readable images. The call that is returned waits for their results."""
         plans = [plan for plan in batch if isinstance(plan, ViewPlan)]
-        writes: Writes = []  # They wait for the device, so they are put off until the host must.
+        writes: Writes = []  # to the cache, put off because each would wait for the device
 
         def compute(backbone: Backbone, part: slice) -> Tensor:
             return then(self._encode(backbone, plans[part], writes), backbone is not self.backbone)
 
         def results(_: list[ViewPlan]) -> Tensor:
-            rows = wait()
-            for write in writes:
-                write()
-            return rows
+            try:
+                return wait()
+            finally:
+                for write in writes:
+                    write()
 
         if plans:
             wait = queue(self.backbone, compute, what)
         return partial(map_readable, results, batch)
 
     def _encode(self, backbone: Backbone, plans: Sequence[ViewPlan], writes: Writes) -> Tensor:
-        if self._store and backbone is self.backbone:
-            features = self._cached(plans, self._store, writes)
+        if self._cache:
+            features = _cached(backbone, plans, self._store(backbone, self._cache), writes)
         else:
             features = view_features(backbone, plans)
         if self._raw_centre:  # view features, stored or not, have lost their length
@@ -110,16 +111,12 @@ class Encoder:
             features[:, 0] *= _centre_lengths(backbone, plans)
         return features
 
-    def _cached(self, plans: Sequence[ViewPlan], store: FeatureStore, writes: Writes) -> Tensor:
-        stored = {plan.digest: store.get(plan.digest) for plan in plans}
-        known = {digest: torch.from_numpy(x) for digest, x in stored.items() if x is not None}
-        if missing := [plan for plan in plans if plan.digest not in known]:
-            computed = view_features(self.backbone, missing)
-            digests = [plan.digest for plan in missing]
-            writes.append(partial(_write, store, digests, download(computed)))
-            known = {digest: upload(x, computed.device) for digest, x in known.items()}
-            known.update(zip(digests, computed, strict=True))
-        return torch.stack([known[plan.digest] for plan in plans])
+    def _store(self, backbone: Backbone, cache: Path) -> FeatureStore:
+        if backbone not in self._stores:
+            views = (self.maker.views, self.maker.augmix, self.maker.seed)
+            key = CacheKey(backbone.fingerprint, backbone.hardware.precision, *views)
+            self._stores[backbone] = FeatureStore.open(cache, key, backbone.name)
+        return self._stores[backbone]
 
 
 def _one_ahead(items: Iterable[T]) -> Iterator[T]:
@@ -129,6 +126,19 @@ def _one_ahead(items: Iterable[T]) -> Iterator[T]:
         yield from held
         held = [item]
     yield from held
+
+
+def _cached(
+    backbone: Backbone, plans: Sequence[ViewPlan], store: FeatureStore, writes: Writes
+) -> Tensor:
+    stored = {plan.digest: store.get(plan.digest) for plan in plans}
+    known = {digest: torch.from_numpy(x) for digest, x in stored.items() if x is not None}
+    if missing := [plan for plan in plans if plan.digest not in known]:
+        computed, digests = view_features(backbone, missing), [plan.digest for plan in missing]
+        writes.append(partial(_write, store, digests, download(computed)))
+        known = {digest: upload(x, computed.device) for digest, x in known.items()}
+        known.update(zip(digests, computed, strict=True))
+    return torch.stack([known[plan.digest] for plan in plans])
 
 
 def _write(store: FeatureStore, digests: list[str], wait: Callable[[], Tensor]) -> None:
