@@ -5,8 +5,12 @@ import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
+import support_backbones
+from ctpt import Classifier, load_backbone
 from ctpt.model.hardware import Hardware
+from ctpt.model.kernels import onednn
 from ctpt.model.kernels.reroute import OnednnLinear
+from support import picture
 
 pytestmark = pytest.mark.skipif(not Hardware.select("cpu").onednn, reason="needs oneDNN")
 
@@ -48,5 +52,15 @@ def test_packed_weights_give_the_same(layer):
 def test_only_parameters_are_packed_and_each_once():
     layer, x, packed = torch.nn.Linear(8, 6).requires_grad_(False), torch.ones(2, 8), {}
     with OnednnLinear(packed):
-        layer(x), layer(x), F.linear(x, 2 * layer.weight)
-    assert [weight is layer.weight for weight in packed] == [True]
+        layer(x)
+        first = packed[layer.weight]
+        layer(x), F.linear(x, 2 * layer.weight)
+    assert [copy is first for copy in packed.values()] == [True]
+
+
+def test_another_librarys_image_tower_is_packed(tmp_path, monkeypatch):
+    backbone = load_backbone(support_backbones.build("hf_siglip", tmp_path).folder)
+    layouts, linear = [], onednn.linear
+    monkeypatch.setattr(onednn, "linear", lambda *x: layouts.append(x[1].is_mkldnn) or linear(*x))
+    Classifier(["a", "b"], backbone, "zeroshot").encode(picture(0))
+    assert set(layouts) == {True}

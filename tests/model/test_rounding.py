@@ -7,6 +7,7 @@ from ctpt.datasets import DEMO
 
 from ctpt import Classifier
 from ctpt.model.kernels.rounding import round_keeping_means
+from support import picture
 
 
 @pytest.mark.parametrize("shape", [(32, 64, 3, 3), (32, 256, 1, 1)])
@@ -26,6 +27,18 @@ def test_rounded_filters_keep_their_mean_outputs(shape):
 def test_an_input_of_zeros_leaves_the_nearest_values():
     weight = torch.arange(24.0).sin().view(2, 3, 2, 2)
     assert round_keeping_means(weight, torch.ones(2), torch.zeros(3)).equal(weight.bfloat16())
+
+
+@pytest.mark.parametrize("mean", [1e-2, 1e-4])
+def test_a_nearly_silent_input_moves_no_weight_far(mean):
+    weight, means = 0.05 * torch.arange(24.0).sin().view(2, 3, 2, 2), torch.tensor([mean, 0, 0])
+    assert (round_keeping_means(weight, torch.full([2], 0.03), means) - weight).abs().max() < 1e-3
+
+
+def test_the_weights_do_not_depend_on_the_users_first_image(resnet):
+    fresh, used = (Classifier(["a", "b"], resnet, "zeroshot", precision="bf16") for _ in range(2))
+    used.encode(picture(1))
+    assert used.encode(picture(0)).equal(fresh.encode(picture(0)))
 
 
 @pytest.mark.weights

@@ -29,9 +29,8 @@ class ResNet:
             [part.weight for part in qkv], [part.bias for part in qkv], pool.num_heads, hardware
         )
         self.project = Linear(pool.c_proj.weight, pool.c_proj.bias, hardware)
-        if (
-            hardware.dtype == torch.bfloat16
-        ):  # Each `Conv` rounds its weights to suit its first input.
+        # In bf16, each `Conv` rounds its weights to suit its first input.
+        if hardware.dtype == torch.bfloat16:
             size = _STRIDE * math.isqrt(len(self.positions) - 1)
             self(typical_pixels(size).to(hardware.device))
         if consume:

@@ -20,8 +20,12 @@ def round_keeping_means(weight: Tensor, lost_bias: Tensor, means: Tensor) -> Ten
     filters, means = weight.flatten(1), means.repeat_interleave(weight[0, 0].numel())
     wanted = filters @ means + lost_bias
     direction = means / means.square().sum().clamp(min=1e-12)
+    # An input that is nearly always zero would otherwise call for a huge nudge.
+    reach = filters.abs().amax(1, keepdim=True) * torch.finfo(torch.bfloat16).eps
+    lowest, highest = filters - reach, filters + reach
     for step in _STEPS:
         filters = filters.addr(wanted - filters.bfloat16().float() @ means, direction, alpha=step)
+        filters = filters.clamp(lowest, highest)
     return filters.view_as(weight).bfloat16()
 
 
