@@ -93,7 +93,7 @@ def write_phone_photograph(source, path):
     from support_inputs import DISPLAY_P3, icc_profile
 
     smooth = np.array(Image.open(source).convert("RGB").resize((3000, 4000)))
-    grain = np.random.default_rng(0).normal(0, 4, (4000, 3000, 1))  # The file gets about 3 MB.
+    grain = np.random.default_rng(0).normal(0, 4, (4000, 3000, 1))  # The file gets about 2.5 MB.
     stored = Image.fromarray(np.rot90((smooth + grain).clip(0, 255).astype(np.uint8)))
     (exif := Image.Exif())[ExifTags.Base.Orientation] = 6
     stored.save(path, quality=90, exif=exif, icc_profile=icc_profile(DISPLAY_P3, 2.2))
