@@ -7,6 +7,7 @@ from safetensors.torch import save_file
 
 import ctpt
 from ctpt.cli import main
+from ctpt.images import encoder
 from support import tiny_clip, write_benchmark
 
 
@@ -59,6 +60,14 @@ def root(tmp_path):
     """A data root with a made-up EuroSAT: 5 classes, and 15 test images."""
     write_benchmark(tmp_path / "root")
     return tmp_path / "root"
+
+
+@pytest.fixture
+def encoded(monkeypatch):
+    """The plan of each image that goes through an image encoder, and so was not in a cache."""
+    plans, encode = [], encoder.view_features
+    monkeypatch.setattr(encoder, "view_features", lambda *x: plans.extend(x[1]) or encode(*x))
+    return plans
 
 
 @pytest.fixture

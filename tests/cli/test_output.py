@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 import ctpt
-from ctpt.images.encoder import Encoder
 from support import save_picture
 
 NAMES = ["cat", "=1+1", 'a "b"', "東京"]
@@ -27,13 +26,6 @@ def predict(cli, weights, photos):
     Path("names.json").write_text(json.dumps(NAMES))
     flags = ["--classes", Path("names.json").resolve(), "--backbone", weights, "--method", "static"]
     return lambda *args, **options: cli("predict", *flags, *args, **options)
-
-
-@pytest.fixture
-def encoded(monkeypatch):
-    plans, computed = [], Encoder._computed
-    monkeypatch.setattr(Encoder, "_computed", lambda self, x: plans.extend(x) or computed(self, x))
-    return plans
 
 
 def rows(path="a.csv"):

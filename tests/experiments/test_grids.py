@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 import yaml
 
-from ctpt.images.encoder import Encoder
 from ctpt.methods.registry import METHODS
 from support import CLASSES, code_blocks, read_results, save_picture, write_benchmark
 
@@ -98,9 +97,7 @@ def test_lists_multiply_only_the_methods_that_read_them(sweep):
     assert "has a use for TRAINER.CTPT.ALPHA" in sweep("--dry-run", options={"alpha": 1}).err
 
 
-def test_each_image_is_encoded_once_for_all_numbers_of_views(sweep, cli, monkeypatch):
-    encoded, encode = [], Encoder._computed
-    monkeypatch.setattr(Encoder, "_computed", lambda self, x: encoded.extend(x) or encode(self, x))
+def test_each_image_is_encoded_once_for_all_numbers_of_views(sweep, cli, encoded):
     sweep(methods=["zero"], options={"views": [2, 4], "DATASET.LIMIT": 3})
     assert [len(plan.crops) for plan in encoded] == [3] * 3
     assert [x["method"] for x in cells(cli)] == ["RN50 ZERO (views=2)", "RN50 ZERO (views=4)"]

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from ctpt import Classifier
-from ctpt.images.encoder import Encoder
 from support import CLASSES, REPO, read_predictions, read_results, torchrun
 from support_training import log_probs
 
@@ -31,9 +30,11 @@ def test_a_run_is_one_call_in_a_shuffled_order(cli, run_args, vit, trainer):
 @pytest.mark.parametrize(
     "stop", ["ctpt.images.cache.FeatureStore.put", "ctpt.experiments.journal.Appender.append"]
 )
-def test_a_stop_in_either_phase_changes_no_answer(cli, run_args, trainer, stop, monkeypatch):
+def test_a_stop_in_either_phase_changes_no_answer(
+    cli, run_args, trainer, stop, encoded, monkeypatch
+):
     cli(*run_args, "--trainer", trainer, "--output-dir", WHOLE)
-    calls, encoded, original, computed = [], [], pkgutil.resolve_name(stop), Encoder._computed
+    calls, original = [], pkgutil.resolve_name(stop)
 
     def stop_at_the_tenth(*args):
         calls.append(1)
@@ -44,9 +45,7 @@ def test_a_stop_in_either_phase_changes_no_answer(cli, run_args, trainer, stop, 
     with monkeypatch.context() as patch:
         patch.setattr(stop, stop_at_the_tenth)
         cli(*run_args, "--trainer", trainer, status=130)
-    monkeypatch.setattr(
-        Encoder, "_computed", lambda self, x: encoded.extend(x) or computed(self, x)
-    )
+    encoded.clear()
     cli(*run_args, "--trainer", trainer)
     assert len(encoded) == (6 if "put" in stop else 0)
     np.testing.assert_allclose(log_probs(OUT), log_probs(WHOLE), atol=1e-4, rtol=1e-4)

@@ -12,7 +12,6 @@ from ctpt.experiments.grid import Grid
 from ctpt.experiments.setup import CONFIGS
 from ctpt.experiments.sweep import Sweep
 from ctpt.experiments.variants import Variant
-from ctpt.images.encoder import Encoder
 from support import read_results, save_picture, tiny_clip, write_benchmark
 
 TRAINING = ["OPTIM.MAX_EPOCH", 1, "DATASET.NUM_SHOTS", 1, "--train-on", "eurosat"]
@@ -38,10 +37,8 @@ def report(cli):
 
 @pytest.mark.slow
 def test_rows_share_views_and_finished_runs_are_skipped(
-    sweep, cli, run_args, tmp_path, monkeypatch
+    sweep, cli, run_args, tmp_path, encoded, monkeypatch
 ):
-    encoded, encode = [], Encoder._computed
-    monkeypatch.setattr(Encoder, "_computed", lambda self, x: encoded.extend(x) or encode(self, x))
     output = sweep(1, "--datasets", "cars", "eurosat")
     assert output.err.splitlines()[-1].startswith("Missing: stanford_cars. To download 1.96GB")
     assert "6 new, 0 finished" in output.out

@@ -16,7 +16,7 @@ IMAGES = [picture(seed) for seed in range(3)]
 
 
 @pytest.fixture
-def encoded(monkeypatch):
+def view_counts(monkeypatch):
     """The number of views in each call of an image encoder."""
     counts, encode = [], Backbone.image_features
 
@@ -28,15 +28,15 @@ def encoded(monkeypatch):
     return counts
 
 
-def test_another_method_prompt_or_class_list_encodes_no_image(cli, run_args, vit, encoded):
+def test_another_method_prompt_or_class_list_encodes_no_image(cli, run_args, vit, view_counts):
     cli(*run_args, "--trainer", "TPT", "--output-dir", "fresh")
     assert not Path("default-cache").exists()
     cli(*run_args, "TRAINER.CTPT.CACHE", True, "TRAINER.CTPT.PROMPT", "an image of")
-    encoded.clear()
+    view_counts.clear()
     cli(*run_args, "--trainer", "TPT", "--output-dir", "cached", "TRAINER.CTPT.CACHE", True)
     fresh = read_predictions(Path("fresh"))
     Classifier(["a", "b"], vit, views=6, lam=3, cache=True).predict(fresh[0]["path"])
-    assert encoded == []
+    assert view_counts == []
     assert read_predictions(Path("cached")) == fresh
 
 
@@ -52,15 +52,15 @@ def test_it_is_never_used_for_other_weights_or_settings(vit, change):
     assert cached.equal(Classifier(**settings).encode(IMAGES))
 
 
-def test_a_changed_file_and_a_damaged_entry_are_encoded_again(vit, encoded):
+def test_a_changed_file_and_a_damaged_entry_are_encoded_again(vit, view_counts):
     classifier = Classifier(CLASSES, vit, views=4, cache="here")
     expected = classifier.encode(IMAGES)
     first, second, _ = Path("here").glob("*/*/*.npy")
     first.write_bytes(first.read_bytes()[:200])
     second.write_bytes(second.read_bytes()[:-100] + bytes(100))
-    encoded.clear()
+    view_counts.clear()
     assert classifier.encode(IMAGES).equal(expected)
-    assert sum(encoded) == 8
+    assert sum(view_counts) == 8
     for image, features in zip(IMAGES, expected, strict=True):
         image.save("same-name.png")
         assert classifier.encode("same-name.png")[0].equal(features)
@@ -101,21 +101,21 @@ def test_show_and_clear_touch_only_the_cache(cli, weights):
 
 
 @pytest.mark.parametrize("fewer", [{"views": 3}, {"views": 1, "seed": 5}])
-def test_fewer_views_are_served_from_a_cache_of_more(vit, encoded, fewer):
+def test_fewer_views_are_served_from_a_cache_of_more(vit, view_counts, fewer):
     fresh = Classifier(CLASSES, vit, **fewer).encode(IMAGES)
     Classifier(CLASSES, vit, views=6, cache="here").encode(IMAGES)
-    encoded.clear()
+    view_counts.clear()
     served = Classifier(CLASSES, vit, **fewer, cache="here").encode(IMAGES)
-    assert encoded == []
+    assert view_counts == []
     np.testing.assert_allclose(served, fresh, atol=1e-6)
 
 
 @pytest.mark.parametrize("change", [{"seed": 1}, {"augmix": False}, {"precision": "bf16"}])
-def test_more_views_of_another_kind_serve_nothing(vit, encoded, change):
+def test_more_views_of_another_kind_serve_nothing(vit, view_counts, change):
     Classifier(CLASSES, vit, views=6, cache="here").encode(IMAGES)
-    encoded.clear()
+    view_counts.clear()
     Classifier(CLASSES, vit, views=3, cache="here", **change).encode(IMAGES)
-    assert sum(encoded) == 3 * len(IMAGES)
+    assert sum(view_counts) == 3 * len(IMAGES)
 
 
 @pytest.mark.parametrize("method", ["ctpt", "tda"])
