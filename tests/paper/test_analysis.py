@@ -13,6 +13,7 @@ from scipy import stats
 
 import ctpt
 from ctpt.cli.analyze import STUDIES
+from ctpt.images.encoder import Encoder
 from ctpt.methods.templates import openai_templates
 from ctpt.paper import trials
 from ctpt.paper.plots.hard_prompts import near_best
@@ -39,8 +40,11 @@ def expected_atfd(weights, prompt, classes=CLASSES):
 
 
 def test_all_studies_share_one_pass_and_agree_with_runs(
-    analyze, cli, run_args, tmp_path, encoded, monkeypatch
+    analyze, cli, run_args, tmp_path, monkeypatch
 ):
+    # Cached images count too, so that a cache cannot hide a second pass.
+    encoded, encode = [], Encoder._encode
+    monkeypatch.setattr(Encoder, "_encode", lambda *x: encoded.extend(x[2]) or encode(*x))
     monkeypatch.setattr(trials, "_VALUES_AT_ONCE", 8 * 6 * 48)  # two chunks
     names = [name for name in STUDIES if name != "ranks"]
     analyze(*names, "--datasets", "eurosat", "--lambdas", 7, 0, "--temperature", 2)
@@ -138,7 +142,7 @@ def test_a_missing_extra_is_named_at_the_start(analyze, monkeypatch):
     ],
 )
 def test_bad_input_is_refused_before_any_image(analyze, monkeypatch, args, message):
-    monkeypatch.delattr("ctpt.images.encoder.view_features")
+    monkeypatch.delattr(Encoder, "_encode")
     assert message in analyze(*args, "--datasets", "eurosat", status=1).err
 
 
