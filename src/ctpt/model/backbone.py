@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from ctpt.model.allocator import reuse_freed_memory
 from ctpt.model.fingerprint import samples
 from ctpt.model.hardware import Hardware
+from ctpt.model.kernels.resnet import ResNet
 from ctpt.model.loss_scale import IMAGE_TOTAL, LossScale
 from ctpt.model.pretrained import ImageTower, Pretrained
 
@@ -47,7 +48,8 @@ class Backbone:
                 self._crop_visual = model.image_tower(Hardware(hardware.device, "bf16"), False)
             self.visual = model.image_tower(hardware, consume)
             self.text = model.text_tower(hardware, consume)
-        self.views_per_pass = hardware.views_per_pass(model.preprocessing.size)
+        resnet = isinstance(self.visual, ResNet)
+        self.views_per_pass = hardware.views_per_pass(model.preprocessing.size, resnet)
         self.image_prompts: Sequence[Tensor] = ()
         self._mean, self._std = (
             torch.tensor(values, device=hardware.device).view(3, 1, 1) * 255

@@ -58,10 +58,10 @@ class Hardware:
         """Whether a call returns before its work is done, so that the host can run ahead."""
         return self.device.type == "cuda"
 
-    def views_per_pass(self, resolution: int) -> int:
+    def views_per_pass(self, resolution: int, resnet: bool = False) -> int:
         """As many views as stay in a CPU's caches, or as keep a GPU busy."""
         if self.device.type == "cpu":
-            per_thread = 6 if self.precision in ("mixed", "bf16") else 3
+            per_thread = 6 if resnet or self.precision in ("mixed", "bf16") else 3
             at_224 = min(128, per_thread * torch.get_num_threads())
         else:
             at_224 = min(512, self._free_bytes() // (64 << 20))

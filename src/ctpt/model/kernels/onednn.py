@@ -1,7 +1,7 @@
 """oneDNN's fused layers. Torch keeps these calls private, so `works` tries each of them once."""
 
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -9,7 +9,12 @@ from torch import Tensor
 
 _TYPICAL_ROWS = 1024  # oneDNN picks a weight layout for one size of input; others reuse it
 
-Geometry = tuple[list[int], list[int], list[int], int]  # padding, stride, dilation and groups
+
+class Geometry(NamedTuple):
+    padding: list[int]
+    stride: list[int]
+    dilation: list[int]
+    groups: int
 
 
 def pack_linear(weight: Tensor) -> Tensor:
@@ -27,8 +32,25 @@ def linear_add(x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor)
     return add(x.contiguous(), residual.contiguous(), weight, bias, "add")
 
 
-def pack_conv(weight: Tensor, geometry: Geometry, x: Tensor) -> Tensor:
-    return torch.ops.mkldnn._reorder_convolution_weight(weight, *geometry, list(x.shape))
+class ConvLayouts:
+    """One convolution's weight, in each layout that its inputs have called for.
+
+    The best layout depends on the size of the input, and oneDNN converts any other at every call.
+    """
+
+    def __init__(self, geometry: Geometry) -> None:
+        self._geometry = geometry
+        self._by_shape: dict[torch.Size, Tensor] = {}
+        self._by_layout: dict[bytes, Tensor] = {}
+
+    def pack(self, weight: Tensor, x: Tensor) -> Tensor:
+        """`weight` is the plain one, or one that this has returned."""
+        if x.shape not in self._by_shape:
+            reorder = torch.ops.mkldnn._reorder_convolution_weight
+            packed = reorder(weight.to_dense(), *self._geometry, list(x.shape))
+            layout = torch.ops.mkldnn._get_mkldnn_serialized_md(packed).numpy().tobytes()
+            self._by_shape[x.shape] = self._by_layout.setdefault(layout, packed)
+        return self._by_shape[x.shape]
 
 
 def conv(
@@ -74,9 +96,10 @@ def _linear_trials(dtype: torch.dtype) -> list[tuple[Tensor, Tensor]]:
 def _conv_trials(dtype: torch.dtype) -> list[tuple[Tensor, Tensor]]:
     x, weight, bias = (_wave(dtype, *shape) for shape in [(1, 4, 5, 5), (4, 4, 3, 3), (4,)])
     x, weight = (t.contiguous(memory_format=torch.channels_last) for t in (x, weight))
-    geometry = ([1, 1], [1, 1], [1, 1], 1)
-    packed, plain = pack_conv(weight, geometry, x), F.conv2d(x, weight, bias, padding=1)
+    geometry = Geometry([1, 1], [1, 1], [1, 1], 1)
+    packed, plain = ConvLayouts(geometry).pack(weight, x), F.conv2d(x, weight, bias, padding=1)
     return [
+        (packed.to_dense(), weight),
         (conv(x, packed, bias, geometry, None, relu=False), plain),
         (conv(x, packed, bias, geometry, x.clone(), relu=True), (plain + x).relu()),
     ]

@@ -9,9 +9,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ctpt.model.hardware import Hardware
-from ctpt.model.kernels.layers import Conv, Linear
+from ctpt.model.kernels.conv import Conv, fold_norm
+from ctpt.model.kernels.layers import Linear
 from ctpt.model.kernels.rounding import typical_pixels
 from ctpt.model.kernels.transformer import FirstTokenAttention
+from ctpt.model.kernels.winograd import conv3x3
 
 _STRIDE = 32  # pixels to a token of the pooling
 
@@ -21,9 +23,12 @@ class ResNet:
         layers = [visual.layer1, visual.layer2, visual.layer3, visual.layer4]
         pool = visual.attnpool
         qkv = [pool.q_proj, pool.k_proj, pool.v_proj]
-        first = Conv(visual.conv1, visual.bn1, hardware.for_pixels)
-        self.stem = [first, *_convs(visual, (2, 3), hardware)]
-        self.blocks = [_Bottleneck(block, hardware) for layer in layers for block in layer]
+        first = Conv(*_folded(visual, 1), hardware.for_pixels, stride=2)
+        self.stem = [first, *(conv3x3(*_folded(visual, i), hardware) for i in (2, 3))]
+        blocks = [_Bottleneck(block, hardware) for layer in layers for block in layer]
+        large = len(visual.layer1) + len(visual.layer2) + 1  # blocks that read large feature maps
+        self.early_blocks, self.late_blocks = blocks[:large], blocks[large:]
+        self.hardware = hardware
         self.positions = hardware.place(pool.positional_embedding)
         self.pool = FirstTokenAttention(
             [part.weight for part in qkv], [part.bias for part in qkv], pool.num_heads, hardware
@@ -38,25 +43,37 @@ class ResNet:
 
     def __call__(self, pixels: Tensor, _: Sequence[Tensor] = ()) -> Tensor:
         """[B, 3, S, S] -> [B, D]."""
-        x = pixels.to(self.stem[0].weight.dtype).contiguous(memory_format=torch.channels_last)
-        for conv in self.stem:
-            x = conv(x)
-        x = F.avg_pool2d(x, 2)
-        for block in self.blocks:
+        # A CPU's caches hold the early feature maps of few views, and the late weights serve many.
+        if pixels.is_cpu:
+            few = torch.get_num_threads() * 4 // self.hardware.dtype.itemsize
+            x = torch.cat([self._early(part) for part in pixels.split(few)])
+        else:
+            x = self._early(pixels)
+        for block in self.late_blocks:
             x = block(x)
         x = x.flatten(2).mT  # [B, T - 1, W]
         x = torch.cat([x.mean(1, keepdim=True), x], dim=1) + self.positions
         return self.project(self.pool(x))
 
+    def _early(self, pixels: Tensor) -> Tensor:
+        x = pixels.to(self.hardware.for_pixels.dtype, memory_format=torch.channels_last)
+        for conv in self.stem:
+            x = conv(x)
+        x = F.avg_pool2d(x, 2)
+        for block in self.early_blocks:
+            x = block(x)
+        return x
+
 
 class _Bottleneck:
     def __init__(self, block: Any, hardware: Hardware) -> None:
         self.stride: int = block.stride
-        self.narrow, self.spatial, self.widen = _convs(block, (1, 2, 3), hardware)
+        self.narrow, self.widen = (Conv(*_folded(block, i), hardware) for i in (1, 3))
+        self.spatial = conv3x3(*_folded(block, 2), hardware)
         self.shortcut = None
         if block.downsample is not None:
             _, conv, norm = block.downsample
-            self.shortcut = Conv(conv, norm, hardware, relu=False)
+            self.shortcut = Conv(*fold_norm(conv, norm), hardware, relu=False)
 
     def __call__(self, x: Tensor) -> Tensor:
         y = self.spatial(self.narrow(x))
@@ -65,5 +82,5 @@ class _Bottleneck:
         return self.widen(y, residual=x if self.shortcut is None else self.shortcut(x))
 
 
-def _convs(owner: Any, numbers: Sequence[int], hardware: Hardware) -> list[Conv]:
-    return [Conv(getattr(owner, f"conv{i}"), getattr(owner, f"bn{i}"), hardware) for i in numbers]
+def _folded(owner: Any, number: int) -> tuple[Tensor, Tensor]:
+    return fold_norm(getattr(owner, f"conv{number}"), getattr(owner, f"bn{number}"))
