@@ -9,6 +9,7 @@ from torch.testing import assert_close
 
 from ctpt import Classifier, CtptError, Method, Tunable, load_backbone
 from ctpt.errors import ImageError, NumericalError
+from ctpt.methods.passes import KeptPass
 from ctpt.methods.predictor import written_prompts
 from ctpt.methods.registry import resolve
 from ctpt.methods.tuning import PromptTuner
@@ -133,7 +134,7 @@ def test_a_faint_gradient_does_not_underflow_in_fp16(vit):
     for precision in ("fp32", "fp16"):
         backbone, settings = load_backbone(confident, precision=precision), resolve("tpt")
         encoder = ClassEncoder(backbone, *written_prompts(backbone, CLASSES, settings))
-        tuner = PromptTuner(encoder, backbone.logit_scale, Method(), settings, keep_graph=True)
+        tuner = PromptTuner(encoder, backbone.logit_scale, Method(), settings, KeptPass())
         with backbone.hardware.isolated():
             steps.append(tuner.tune(views, Tunable(encoder.start(), encoder)) - encoder.start())
     assert steps[0].abs().median() > 1e-3

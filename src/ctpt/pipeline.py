@@ -56,7 +56,7 @@ class Pipeline:
         self.raw_centre = bool(recipe.learned and recipe.learned.raw_meta_input)
         views = (settings.views, settings.augmix, settings.seed)
         self.encoder = Encoder(for_images, *views, cache, self.raw_centre)
-        self.predictor = Predictor(backbone, prompts, settings)
+        self.predictor = Predictor(backbone, prompts, settings, cache)
         _check_distinct(recipe.classes, self.predictor.twins, backbone)
         if recipe.state is not None:  # which may come from a file
             state = {key: x.to(backbone.hardware.device) for key, x in recipe.state.items()}

@@ -15,6 +15,7 @@ from ctpt.images.cache import FeatureStore
 from ctpt.images.crops import crop_together
 from ctpt.images.encoder import view_features
 from ctpt.images.views import ViewMaker, render
+from ctpt.methods.passes import KeptPass
 from ctpt.methods.predictor import written_prompts
 from ctpt.methods.registry import METHODS, find_method, resolve
 from ctpt.methods.tuning import PromptTuner
@@ -69,7 +70,7 @@ def test_encoding_tuning_and_reading_out_never_wait_for_the_device(model, method
     plans = [ViewMaker(backbone.preprocessing.size, 8, True, 0).plan(x) for x in IMAGES[:2]]
     on_cpu = load_backbone(model, precision="fp16")
     encoder = on_meta(ClassEncoder(on_cpu, *written_prompts(on_cpu, CLASSES, settings)))
-    tuner = PromptTuner(encoder, backbone.logit_scale, chosen, settings, keep_graph=True)
+    tuner = PromptTuner(encoder, backbone.logit_scale, chosen, settings, KeptPass())
     with torch.no_grad(), OneDevice():
         views = view_features(backbone, plans)
         classes = tuner.tuned_features(views, views[:, 0]), tuner.initial_features(views[:, 0])

@@ -1,5 +1,7 @@
 """The first step's gradient from a matrix, which long runs with a cache build once."""
 
+from itertools import islice
+
 import pytest
 import torch
 from torch.testing import assert_close
@@ -18,7 +20,7 @@ def built(monkeypatch):
     """The matrices that are made."""
     found, build = [], jacobian.Jacobian
     monkeypatch.setattr(
-        "ctpt.methods.tuning.Jacobian", lambda *args: found.append(build(*args)) or found[-1]
+        "ctpt.methods.passes.Jacobian", lambda *args: found.append(build(*args)) or found[-1]
     )
     return found
 
@@ -30,10 +32,8 @@ def test_it_gives_the_encoders_gradient(model, text, monkeypatch):
     encoder = ClassEncoder(backbone, build_prompt(backbone.tokenizer, text, [*CLASSES, "cat"]))
     start = encoder.start().repeat(2, 1, 1).requires_grad_()
     towards = torch.randn(2, 6, 48, generator=torch.Generator().manual_seed(0))
-    ours, expected = (
-        torch.autograd.grad(features(start), start, towards)[0]
-        for features in (jacobian.Jacobian(backbone, encoder), encoder)
-    )
+    expected = torch.autograd.grad(encoder(start), start, towards)[0]
+    ours = jacobian.Jacobian(backbone, encoder).backward(towards)
     assert (ours - expected).norm() < 1e-5 * expected.norm()
 
 
@@ -41,9 +41,9 @@ def test_it_gives_the_encoders_gradient(model, text, monkeypatch):
     "options", [{}, {"method": "atpt+ecots"}, {"steps": 2}, {"prompt": ["a", "the small"]}]
 )
 def test_a_long_cached_run_has_a_short_ones_answers(vit, tmp_path, built, options):
-    classifier = Classifier(CLASSES, vit, views=4, cache=tmp_path, **options)
-    short = classifier.predict(IMAGES)
+    short = Classifier(CLASSES, vit, views=4, cache=tmp_path / "short", **options).predict(IMAGES)
     assert not built
+    classifier = Classifier(CLASSES, vit, views=4, cache=tmp_path / "long", **options)
     for expected, ours in zip(short, classifier.stream(IMAGES * 100), strict=False):
         assert_close(ours.log_probs, expected.log_probs, atol=1e-4, rtol=0)
     assert len(built) == len(classifier.settings.prompt)
@@ -55,4 +55,11 @@ def test_a_long_cached_run_has_a_short_ones_answers(vit, tmp_path, built, option
 )
 def test_it_is_not_built_where_it_does_not_serve(vit, tmp_path, built, options):
     next(Classifier(CLASSES, vit, **{"cache": tmp_path} | options).stream(IMAGES * 1000))
+    assert not built
+
+
+def test_a_long_run_whose_gradients_are_cached_builds_none(vit, tmp_path, built):
+    Classifier(CLASSES, vit, "tpt", views=4, cache=tmp_path).predict(IMAGES)
+    images = [*IMAGES * 20, picture(9), *IMAGES * 100]  # with one that is new
+    list(islice(Classifier(CLASSES, vit, "ctpt", views=4, cache=tmp_path).stream(images), 70))
     assert not built

@@ -1,10 +1,12 @@
-"""View features on disk. They depend on neither the prompt nor the method, so runs share them."""
+"""What runs share on disk: view features, and the gradients of the first step."""
 
 import os
 import re
+import zipfile
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,8 +15,11 @@ from ctpt.files import atomic, json_digest, read_json, write_json
 from ctpt.notes import note
 
 FORMAT = 1  # Raise it if the same settings give other views or features, beyond rounding.
+GRADIENTS_FORMAT = 1
 _SETTINGS = "cache.json"
 _STORE_NAME = re.compile("[0-9a-f]{24}")
+
+S = TypeVar("S", bound="Store")
 
 
 def cache_folder(choice: bool | str | os.PathLike[str] | None) -> Path | None:
@@ -41,27 +46,22 @@ class CacheKey:
 
     @property
     def folder_name(self) -> str:
-        return json_digest(asdict(self))[:24]
+        return _folder_name(asdict(self))
 
 
-class FeatureStore:
-    """The features of one key: a folder with a file for each image, named by its pixels' hash."""
+class Store:
+    """A folder of arrays, each in a file that is named by a hash."""
+
+    content: str
+    suffix: str
 
     def __init__(self, folder: Path, about: dict[str, Any] | None = None) -> None:
         self.folder = folder
-        self._unwritten = about  # nothing is written until there are features to keep
+        self._unwritten = about  # nothing is written until there is an array to keep
         self._writable = True
-        self._larger: list[FeatureStore] = []  # whose first views are this store's
-        self._views = (about or {}).get("views")
 
     @classmethod
-    def open(cls, root: Path, key: CacheKey, backbone: str) -> "FeatureStore":
-        store = cls(root / key.folder_name, {"backbone": backbone, **asdict(key)})
-        store._larger = [other for other in cls.all_in(root) if other._extends(key)]
-        return store
-
-    @classmethod
-    def all_in(cls, root: Path) -> list["FeatureStore"]:
+    def all_in(cls: type[S], root: Path) -> list[S]:
         folders = (path.parent for path in sorted(root.glob(f"*/{_SETTINGS}")))
         return [cls(folder) for folder in folders if _STORE_NAME.fullmatch(folder.name)]
 
@@ -74,16 +74,11 @@ class FeatureStore:
         return settings if isinstance(settings, dict) else {}
 
     def entries(self) -> list[Path]:
-        return list(self.folder.glob("??/[!.]*.npy"))
+        return list(self.folder.glob(f"??/[!.]*{self.suffix}"))
 
-    def get(self, digest: str) -> np.ndarray | None:
-        """The features [V, D], from here or from a store of more views, if either has them."""
-        found = (store._read(digest) for store in (self, *self._larger))
-        return next((x[: self._views].copy() for x in found if x is not None), None)
-
-    def put(self, digest: str, features: np.ndarray) -> None:
+    def _write(self, digest: str, save: Callable[[Path], None]) -> None:
         """A cache that is full or read-only takes no more, and still serves what it has."""
-        if not (self._writable and _are_unit(features)):  # those of an overflow are not
+        if not self._writable:
             return
         try:
             path = self._path(digest)
@@ -92,10 +87,39 @@ class FeatureStore:
                 write_json(self.folder / _SETTINGS, self._unwritten)
             self._unwritten = None
             with atomic(path, durable=False) as scratch:
-                np.save(scratch, features)
+                save(scratch)
         except OSError as error:
             self._writable = False
-            note(f"No more features are cached. {error}")
+            note(f"No more {self.content} are cached. {error}")
+
+    def _path(self, digest: str) -> Path:
+        return self.folder / digest[:2] / f"{digest}{self.suffix}"
+
+
+class FeatureStore(Store):
+    """The view features of one key, by the hash of each image's pixels."""
+
+    content, suffix = "features", ".npy"
+
+    def __init__(self, folder: Path, about: dict[str, Any] | None = None) -> None:
+        super().__init__(folder, about)
+        self._larger: list[FeatureStore] = []  # whose first views are this store's
+        self._views = (about or {}).get("views")
+
+    @classmethod
+    def open(cls, root: Path, key: CacheKey, backbone: str) -> "FeatureStore":
+        store = cls(root / key.folder_name, {"backbone": backbone, **asdict(key)})
+        store._larger = [other for other in cls.all_in(root) if other._extends(key)]
+        return store
+
+    def get(self, digest: str) -> np.ndarray | None:
+        """The features [V, D], from here or from a store of more views, if either has them."""
+        found = (store._read(digest) for store in (self, *self._larger))
+        return next((x[: self._views].copy() for x in found if x is not None), None)
+
+    def put(self, digest: str, features: np.ndarray) -> None:
+        if _are_unit(features):  # those of an overflow are not
+            self._write(digest, lambda path: np.save(path, features))
 
     def _extends(self, key: CacheKey) -> bool:
         """Views are drawn in turn, so more of them start with fewer. The first is not random."""
@@ -112,8 +136,32 @@ class FeatureStore:
             return None
         return features if _are_unit(features) else None
 
-    def _path(self, digest: str) -> Path:
-        return self.folder / digest[:2] / f"{digest}.npy"
+
+class GradientStore(Store):
+    """The gradients [M, W] of one backbone's contexts. A zip's checksum tells a damaged one."""
+
+    content, suffix = "gradients", ".npz"
+
+    @classmethod
+    def open(cls, root: Path, weights: str, precision: str, backbone: str) -> "GradientStore":
+        key = {"weights": weights, "precision": precision, "format": GRADIENTS_FORMAT}
+        return cls(root / _folder_name(key), {"backbone": backbone, **key})
+
+    def get(self, digest: str) -> np.ndarray | None:
+        """`None` if the file is absent or damaged."""
+        try:
+            with self._path(digest).open("rb") as file:
+                return np.lib.npyio.NpzFile(file, allow_pickle=False)["gradient"]
+        except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile):
+            return None
+
+    def put(self, digest: str, gradient: np.ndarray) -> None:
+        if np.isfinite(gradient).all():
+            self._write(digest, lambda path: np.savez(path, gradient=gradient))
+
+
+def _folder_name(key: dict[str, Any]) -> str:
+    return json_digest(key)[:24]
 
 
 def _are_unit(features: np.ndarray) -> bool:

@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -14,6 +15,7 @@ from ctpt.errors import InputError
 from ctpt.methods.evidence import Evidence
 from ctpt.methods.losses import atfd
 from ctpt.methods.method import checked
+from ctpt.methods.passes import Forward, KeptPass, RememberedPass, new_pass
 from ctpt.methods.registry import find_method
 from ctpt.methods.settings import Settings
 from ctpt.methods.templates import ENSEMBLES, templates_of
@@ -39,7 +41,14 @@ class Answers(NamedTuple):
 
 
 class Predictor:
-    def __init__(self, backbone: Backbone, prompts: Sequence[Prompt], settings: Settings) -> None:
+    def __init__(
+        self,
+        backbone: Backbone,
+        prompts: Sequence[Prompt],
+        settings: Settings,
+        cache: Path | None = None,
+    ) -> None:
+        self._cache = cache
         self.backbone, self.settings, self._prompts = backbone, settings, prompts
         _, self.method = find_method(settings.method)
         conditional = prompts[0].meta_net is not None
@@ -77,9 +86,10 @@ class Predictor:
         return answers
 
     def expect(self, images: int) -> None:
-        with self._lock, self.backbone.hardware.isolated():
+        with self._lock:
             for tuner in self._tuners[self.backbone]:
-                tuner.expect(images, self.backbone, len(self._prompts))
+                if isinstance(tuner.first_pass, RememberedPass):
+                    tuner.first_pass.expect(images, len(self._prompts))
 
     def class_features(self, features: Tensor | None = None) -> Tensor:
         """[P, B, C, D] after tuning on view features [B, V, D], or [P, 1, C, D] if shared."""
@@ -153,8 +163,19 @@ class Predictor:
             encoders = [kind(backbone, prompt) for prompt in self._prompts]
         total = sum(encoder.graph_bytes for encoder in encoders)
         keep_graphs = len(encoders) == 1 or total <= backbone.hardware.graph_bytes()
-        shared = (backbone.logit_scale, self.method, self.settings, keep_graphs)
-        return [PromptTuner(encoder, *shared) for encoder in encoders]
+        shared = (backbone.logit_scale, self.method, self.settings)
+        return [
+            PromptTuner(x, *shared, self._first_pass(backbone, x, keep_graphs)) for x in encoders
+        ]
+
+    def _first_pass(self, backbone: Backbone, encoder: ClassEncoder, keep_graph: bool) -> Forward:
+        if self.method.tunes != "each" or encoder.prompt.meta_net is not None:
+            return new_pass
+        forward = KeptPass() if keep_graph else new_pass
+        # To compare gradients, the host would have to wait for a GPU.
+        if self.method.tunable or backbone.hardware.device.type != "cpu":
+            return forward
+        return RememberedPass(backbone, encoder, forward, self._cache)
 
 
 def written_prompts(backbone: Backbone, classes: Sequence[str], settings: Settings) -> list[Prompt]:

@@ -10,10 +10,9 @@ from torch.optim.adamw import adamw
 
 from ctpt.methods.evidence import Evidence
 from ctpt.methods.method import Method, Tunable, checked
+from ctpt.methods.passes import Forward, Terms, new_pass
 from ctpt.methods.settings import Settings
-from ctpt.model.backbone import Backbone
 from ctpt.model.classes import ClassEncoder
-from ctpt.model.jacobian import Jacobian, repays
 
 
 class AdamW:
@@ -41,8 +40,7 @@ class AdamW:
 class PromptTuner:
     """Tunes one prompt for a batch of images, each with parameters and an optimiser of its own.
 
-    The first text pass does not depend on the image. If `keep_graph` allows, its graph is kept,
-    and a step then costs one backward and one forward pass.
+    `first_pass` serves the first step, which starts from the same parameters for every image.
     """
 
     def __init__(
@@ -51,28 +49,19 @@ class PromptTuner:
         logit_scale: float,
         method: Method,
         settings: Settings,
-        keep_graph: bool,
+        first_pass: Forward,
     ) -> None:
         self.encoder, self.logit_scale = encoder, logit_scale
         self.method, self.settings = method, settings
         self._reads_views = method.tunes == "each"
         self._conditional = encoder.prompt.meta_net is not None
-        self._keep_graph = keep_graph and self._reads_views and not self._conditional
-        self._first_pass: tuple[Tensor, Tensor] | None = None
-        self._jacobian: Jacobian | None = None
-
-    def expect(self, images: int, backbone: Backbone, prompts: int) -> None:
-        """Prepare for that many images, where that makes their first step cheaper."""
-        tunes_words = self._keep_graph and self.settings.steps and self.method.tunable is None
-        if tunes_words and not self._jacobian and repays(backbone, self.encoder, images, prompts):
-            self._first_pass = None
-            self._jacobian = Jacobian(backbone, self.encoder)
+        self.first_pass = first_pass
 
     def initial_features(self, meta_input: Tensor) -> Tensor:
         """[1, C, D], or [B, C, D] if a meta-net reads the image features [B, D]."""
         if self._conditional:
             return self.encoder(self.encoder.start(meta_input))
-        return self._initial_features
+        return self.encoder.initial_features
 
     def tuned_features(self, views: Tensor, meta_input: Tensor) -> Tensor:
         """View features [B, V, D] -> [B, C, D]."""
@@ -87,19 +76,13 @@ class PromptTuner:
         parameters = tunable.start.expand(count, *tunable.start.shape[1:]).clone()
         optimiser = AdamW(parameters, self.settings.lr)
         for step in range(self.settings.steps):
-            kept = self._keep_graph and step == 0
-            leaf, features = (self._kept_pass if kept else _forward)(tunable, parameters)
+            features, gradient = (new_pass if step else self.first_pass)(tunable, parameters)
             if step == 0:
-                evidence = self._chosen_views(views, features[:count].detach())
+                evidence = self._chosen_views(views, features.detach())
             with torch.enable_grad():
-                # Sum, not mean: a mean shrinks each gradient towards Adam's eps.
-                loss = self._loss(replace(evidence, classes_by_prompt=features[None, :count])).sum()
-            optimiser.step(torch.autograd.grad(loss, leaf, retain_graph=kept)[0][:count])
+                terms = self._terms(replace(evidence, classes_by_prompt=features[None]))
+            optimiser.step(gradient(terms))
         return parameters
-
-    @cached_property
-    def _initial_features(self) -> Tensor:
-        return self.encoder(self.encoder.start())
 
     @cached_property
     def _shared_tunable(self) -> Tunable:
@@ -109,15 +92,6 @@ class PromptTuner:
         context = Tunable(self.encoder.start(meta_input), self.encoder)
         return self.method.tunable(context) if self.method.tunable else context
 
-    def _kept_pass(self, tunable: Tunable, start: Tensor) -> tuple[Tensor, Tensor]:
-        """It also serves a batch that is somewhat smaller."""
-        if self._jacobian:
-            return _forward(tunable._replace(class_features=self._jacobian), start)
-        if not (self._first_pass and len(start) <= len(self._first_pass[0]) <= 2 * len(start)):
-            self._first_pass = None  # free the old graph before building the new one
-            self._first_pass = _forward(tunable, start)
-        return self._first_pass
-
     def _chosen_views(self, views: Tensor, classes: Tensor) -> Evidence:
         keep, options = self.settings.keep, self.settings.options
         evidence = Evidence(views, classes[None], classes[None], self.logit_scale, keep, options)
@@ -126,19 +100,12 @@ class PromptTuner:
         chosen = checked(self.method.select(evidence), [len(views), None], "choice of views")
         return replace(evidence, views=views.take_along_dim(chosen[..., None], dim=1))
 
-    def _loss(self, evidence: Evidence) -> Tensor:
+    def _terms(self, evidence: Evidence) -> Terms:
         shape, terms = [len(evidence.views)], []
         if self._reads_views:
-            terms.append(checked(self.method.loss(evidence), shape, "loss"))
+            terms.append((1.0, checked(self.method.loss(evidence), shape, "loss")))
         if regulariser := self.method.regulariser:
             term = regulariser(evidence.classes)
-            terms.append(
-                self.settings.lam * (checked(term, shape, "regulariser") if term.ndim else term)
-            )
-        return sum(terms[1:], terms[0])
-
-
-def _forward(tunable: Tunable, parameters: Tensor) -> tuple[Tensor, Tensor]:
-    leaf = parameters.clone().requires_grad_()
-    with torch.enable_grad():
-        return leaf, tunable.class_features(leaf)
+            each = checked(term, shape, "regulariser") if term.ndim else term.expand(shape)
+            terms.append((self.settings.lam, each))
+        return terms

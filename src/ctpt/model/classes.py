@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 
 import torch
 import torch.nn.functional as F
@@ -38,6 +39,11 @@ class ClassEncoder:
         if self.prompt.meta_net is None:
             return self.initial_context[None]
         return self.initial_context + self.prompt.meta_net(features)[:, None]
+
+    @cached_property
+    def initial_features(self) -> Tensor:
+        """[1, C, D], for a prompt without a meta-net."""
+        return self(self.start())
 
     def __call__(self, context: Tensor, deeper: Sequence[Tensor] = ()) -> Tensor:
         """Contexts [B, M, W] -> unit class features [B, C, D], in fp32.

@@ -5,7 +5,6 @@ through the text encoder becomes one product, which gives the same gradient.
 """
 
 from dataclasses import replace
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -25,7 +24,7 @@ class Jacobian:
         assert isinstance(backbone.text, TextEncoder)
         # The features lie in the range of the projection, which for a ResNet is half of all.
         self._basis = backbone.text.feature_basis()  # [R, D]
-        self._features, start = encoder(encoder.start()), encoder.initial_context
+        start = encoder.initial_context
         count, rank = len(encoder.prompt.sentences), len(self._basis)
         self._matrix = start.new_empty(count, rank, *start.shape)  # [C, R, M, W]
         firsts = range(0, count, _CLASSES_AT_ONCE)
@@ -40,9 +39,11 @@ class Jacobian:
                     self._matrix[part, row] = gradient.view(-1, *start.shape)
                     bar.update()
 
-    def __call__(self, start: Tensor) -> Tensor:
-        """The initial context [B, M, W] -> its class features [B, C, D], differentiably."""
-        return _Linearised.apply(start, self._features, self._basis, self._matrix)
+    def backward(self, towards: Tensor) -> Tensor:
+        """A gradient at the class features [B, C, D] -> that at the context [B, M, W]."""
+        # Summed class by class and then over the classes, which rounds less than one long sum.
+        by_class = (towards @ self._basis.T).transpose(0, 1) @ self._matrix.flatten(2)
+        return by_class.sum(0).unflatten(1, self._matrix.shape[2:])
 
 
 def repays(backbone: Backbone, encoder: ClassEncoder, images: int, prompts: int) -> bool:
@@ -67,16 +68,3 @@ def _class_specific(encoder: ClassEncoder, classes: slice) -> Prompt:
         for place, sentence in enumerate(sentences)
     ]
     return replace(encoder.prompt, sentences=apart, context=start.repeat(len(apart), 1))
-
-
-class _Linearised(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, start: Tensor, features: Tensor, basis: Tensor, matrix: Tensor) -> Tensor:
-        ctx.basis, ctx.matrix = basis, matrix
-        return features.repeat(len(start), 1, 1)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        # Summed class by class and then over the classes, which rounds less than one long sum.
-        by_class = (gradient @ ctx.basis.T).transpose(0, 1) @ ctx.matrix.flatten(2)  # [C, B, M * W]
-        return by_class.sum(0).unflatten(1, ctx.matrix.shape[2:]), None, None, None

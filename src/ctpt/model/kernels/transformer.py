@@ -40,7 +40,8 @@ class FeedForward:
     def __call__(self, x: Tensor) -> Tensor:
         if x.is_cpu and x.shape[:-1].numel() > 1.5 * _CPU_ROWS:
             rows = x.flatten(0, -2)
-            parts = rows.tensor_split(math.ceil(len(rows) / _CPU_ROWS))
+            # The backward pass of `tensor_split` would fill and add a whole tensor for each part.
+            parts = rows.chunk(math.ceil(len(rows) / _CPU_ROWS))
             return torch.cat([self(part) for part in parts]).view_as(x)
         return self.down(self.up(self.norm(x)), residual=x)
 

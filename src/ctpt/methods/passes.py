@@ -1,0 +1,150 @@
+"""Ways from a step's parameters to class features, and back to the parameters' gradient."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ctpt.images.cache import GradientStore
+from ctpt.methods.method import Tunable
+from ctpt.model.backbone import Backbone
+from ctpt.model.classes import ClassEncoder
+from ctpt.model.jacobian import Jacobian, repays
+
+_LONGEST_STORED = 16  # context vectors; a class-specific context would take megabytes an image
+
+Terms = Sequence[tuple[float, Tensor]]  # of a loss, each with its factor; the views' comes first
+
+
+class Pass(NamedTuple):
+    features: Tensor  # [B, C, D], differentiable
+    gradient: Callable[[Terms], Tensor]  # for terms that were computed from `features`
+
+
+Forward = Callable[[Tunable, Tensor], Pass]
+
+
+def new_pass(tunable: Tunable, parameters: Tensor) -> Pass:
+    leaf, features = _graph(tunable, parameters)
+    return Pass(features, partial(_gradient, leaf, retain_graph=False))
+
+
+class KeptPass:
+    """For parameters that are always the same. One graph serves any batch of about its size."""
+
+    def __init__(self) -> None:
+        self._graph: tuple[Tensor, Tensor] | None = None
+
+    def __call__(self, tunable: Tunable, start: Tensor) -> Pass:
+        count = len(start)
+        if not (self._graph and count <= len(self._graph[0]) <= 2 * count):
+            self._graph = None  # free the old graph before building the new one
+            self._graph = _graph(tunable, start)
+        leaf, features = self._graph
+        with torch.enable_grad():
+            return Pass(features[:count], lambda terms: _gradient(leaf, terms)[:count])
+
+
+class RememberedPass:
+    """For the prompt's initial context, on a CPU. Each term of the loss goes back on its own.
+
+    A regulariser's gradient is the same for every image, and the views' gradient is the same for
+    every regulariser and lambda. Both are found by their values at the class features, so no
+    method can get another's. With a cache, a sweep's later rows then need only forward passes.
+    """
+
+    def __init__(
+        self, backbone: Backbone, encoder: ClassEncoder, forward: Forward, cache: Path | None
+    ) -> None:
+        self._backbone, self._encoder, self._forward = backbone, encoder, forward
+        self._store = None
+        if cache and len(encoder.initial_context) <= _LONGEST_STORED:
+            precision = backbone.hardware.precision
+            self._store = GradientStore.open(cache, backbone.fingerprint, precision, backbone.name)
+        self._regulariser: tuple[Tensor, Tensor] | None = None  # its gradient at both ends
+        self._jacobian: Jacobian | None = None
+        self.expect(0, 1)
+
+    def expect(self, images: int, prompts: int) -> None:
+        """That many images will come, which may repay a Jacobian for each of that many prompts."""
+        self._expected, self._prompts, self._seen, self._missed = images, prompts, 0, 0
+
+    def __call__(self, tunable: Tunable, start: Tensor) -> Pass:
+        features = self._encoder.initial_features.repeat(len(start), 1, 1).requires_grad_()
+
+        def gradient(terms: Terms) -> Tensor:
+            ways, total = (self._of_views, self._of_regulariser), torch.zeros_like(start)
+            for (factor, term), way in zip(terms, ways, strict=False):
+                if term.requires_grad:
+                    total += factor * way(tunable, start, _gradient(features, [(1, term)]))
+            return total
+
+        return Pass(features, gradient)
+
+    def _of_views(self, tunable: Tunable, start: Tensor, towards: Tensor) -> Tensor:
+        def backward() -> Tensor:
+            self._missed += len(start)
+            to_compute = (self._expected - self._seen) * self._missed // self._seen
+            if not self._jacobian and repays(
+                self._backbone, self._encoder, to_compute, self._prompts
+            ):
+                self._forward = new_pass  # which frees a kept graph
+                self._jacobian = Jacobian(self._backbone, self._encoder)
+            return self._backward(tunable, start, towards)
+
+        self._seen += len(start)
+        return self._stored(start, towards, backward)
+
+    def _of_regulariser(self, tunable: Tunable, start: Tensor, towards: Tensor) -> Tensor:
+        if self._regulariser and (towards == self._regulariser[0]).all():
+            return self._regulariser[1]
+        gradient = self._stored(start, towards, partial(self._backward, tunable, start, towards))
+        self._regulariser = towards[0], gradient[0]
+        return gradient
+
+    def _backward(self, tunable: Tunable, start: Tensor, towards: Tensor) -> Tensor:
+        """A gradient at the class features [B, C, D] -> that at the context [B, M, W]."""
+        if self._jacobian:
+            return self._jacobian.backward(towards)
+        features, gradient = self._forward(tunable, start)
+        with torch.enable_grad():
+            return gradient([(1, features * towards)])
+
+    def _stored(self, start: Tensor, towards: Tensor, backward: Callable[[], Tensor]) -> Tensor:
+        if not self._store:
+            return backward()
+        digests = [_digest(self._sentences, start[0], row) for row in towards]
+        found = [torch.from_numpy(x) for x in map(self._store.get, digests) if x is not None]
+        if len(found) == len(digests):
+            return torch.stack(found)
+        for digest, row in zip(digests, gradient := backward(), strict=True):
+            self._store.put(digest, row.numpy())
+        return gradient
+
+    @cached_property
+    def _sentences(self) -> bytes:
+        return repr(self._encoder.prompt.by_class()).encode()
+
+
+def _digest(sentences: bytes, context: Tensor, towards: Tensor) -> str:
+    digest = hashlib.sha256(sentences)
+    for tensor in (context, towards):
+        digest.update(tensor.contiguous().numpy().data)
+    return digest.hexdigest()
+
+
+def _graph(tunable: Tunable, parameters: Tensor) -> tuple[Tensor, Tensor]:
+    leaf = parameters.clone().requires_grad_()
+    with torch.enable_grad():
+        return leaf, tunable.class_features(leaf)
+
+
+def _gradient(leaf: Tensor, terms: Terms, retain_graph: bool = True) -> Tensor:
+    with torch.enable_grad():
+        # Sum, not mean: a mean shrinks each gradient towards Adam's eps.
+        loss = torch.stack([factor * term.sum() for factor, term in terms]).sum()
+    return torch.autograd.grad(loss, leaf, retain_graph=retain_graph)[0]
