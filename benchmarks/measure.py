@@ -67,7 +67,12 @@ def ours(backbone, classes, paths, cache, precision="auto"):
     timed = paths[: -len(batch)]
     time = seconds(classifier.predict, timed) / len(timed)
     memory = peak_gigabytes()
+    backbone = classifier.backbone
+    classifier = Classifier(classes, backbone, cache=cache, lam=10)  # as a sweep's next row
+    classifier.predict(paths[-len(batch) :])
     cached = seconds(classifier.predict, timed) / len(timed)
+    classifier = Classifier(classes, backbone)
+    classifier.predict(batch * 2)
     stages = {name: value / len(batch) for name, value in _stages(classifier, batch).items()}
     return {"time": time, "memory": memory, "cached": cached, "stages": stages}
 
@@ -85,7 +90,7 @@ def _stages(classifier, paths):
 
 
 def operations(backbone, classes, path):
-    """The floating-point operations that we spend on one image in products and convolutions."""
+    """The floating-point operations of one image's products, and of its plain convolutions."""
     torch.backends.mkldnn.enabled = False  # the counter knows only the plain kernels
     classifier, counts = Classifier(classes, backbone, views=1), []
     with sdpa_kernel(SDPBackend.MATH):

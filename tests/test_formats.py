@@ -12,7 +12,7 @@ from torch.testing import assert_close
 from ctpt import Classifier, load, load_backbone
 from ctpt.experiments.finished import SavedAnswers
 from ctpt.experiments.folder import RunFolder
-from ctpt.images.cache import CacheKey, FeatureStore
+from ctpt.images.cache import CacheKey, FeatureStore, GradientStore
 from ctpt.methods.source_statistics import Statistics
 from ctpt.model.learned import LearnedPrompt
 from support import CLASSES, REPO, picture
@@ -34,6 +34,11 @@ def test_a_feature_cache():
     key = CacheKey("7ee9d3c8555a227a", "fp32", views=4, augmix=True, seed=0)
     assert FeatureStore.open(Path("fresh"), key, "tiny").folder.name == stored.folder.name
     assert np.stack([stored.get(entry.stem) for entry in stored.entries()]).shape == (4, 4, 48)
+
+
+def test_a_cache_of_gradients():
+    store = GradientStore.open(FORMATS / "gradients-1", "7ee9d3c8555a227a", "fp32", "tiny")
+    assert [store.get(entry.stem).shape for entry in store.entries()] == [(4, 128)]
 
 
 def test_a_checkpoint_and_statistics(vit):

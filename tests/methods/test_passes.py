@@ -8,8 +8,11 @@ from torch.testing import assert_close
 
 from ctpt import Classifier, Method, load_backbone, register_method
 from ctpt.methods import registry
-from ctpt.methods.passes import RememberedPass, new_pass
+from ctpt.methods.method import Tunable
+from ctpt.methods.passes import KeptPass, RememberedPass, new_pass
 from ctpt.methods.predictor import Predictor
+from ctpt.model.classes import ClassEncoder
+from ctpt.model.prompts import build_prompt
 from support import CLASSES, picture, tiny_clip
 
 IMAGES = [picture(seed) for seed in range(3)]
@@ -119,3 +122,21 @@ def test_the_cache_command_shows_and_clears_them(cli, vit):
     assert "Holding the features of 3 images" in total
     cli("cache", "clear")
     assert not list(Path("default-cache").iterdir())
+
+
+def test_in_mixed_precision_only_the_views_gradient_goes_back_in_bf16(vit):
+    backbones = [load_backbone(vit, precision=precision) for precision in ("fp32", "mixed")]
+    if backbones[1].hardware.precision != "mixed":
+        pytest.skip("needs fast bf16")
+    towards = torch.randn(1, len(CLASSES), 48, generator=torch.Generator().manual_seed(0))
+
+    def gradients(backbone):
+        encoder = ClassEncoder(backbone, build_prompt(backbone.tokenizer, "a photo of a", CLASSES))
+        first_pass, start = RememberedPass(backbone, encoder, KeptPass(), None), encoder.start()
+        features, gradient = first_pass(Tunable(start, encoder), start)
+        term = (features * towards).sum()
+        return gradient([(1, term), (0, term)]), gradient([(0, term), (1, term)])
+
+    (exact, _), (of_views, of_regulariser) = map(gradients, backbones)
+    assert 1e-4 < (of_views - exact).norm() / exact.norm() < 0.02
+    assert of_regulariser.equal(exact)

@@ -14,6 +14,7 @@ from ctpt.methods.method import Tunable
 from ctpt.model.backbone import Backbone
 from ctpt.model.classes import ClassEncoder
 from ctpt.model.jacobian import Jacobian, repays
+from ctpt.model.kernels.layers import gradients_in_bf16
 
 _LONGEST_STORED = 16  # context vectors; a class-specific context would take megabytes an image
 
@@ -87,17 +88,21 @@ class RememberedPass:
 
     def _of_views(self, tunable: Tunable, start: Tensor, towards: Tensor) -> Tensor:
         def backward() -> Tensor:
-            self._missed += len(start)
-            to_compute = (self._expected - self._seen) * self._missed // self._seen
-            if not self._jacobian and repays(
-                self._backbone, self._encoder, to_compute, self._prompts
-            ):
-                self._forward = new_pass  # which frees a kept graph
-                self._jacobian = Jacobian(self._backbone, self._encoder)
-            return self._backward(tunable, start, towards)
+            self._count_misses(len(start))
+            # This gradient comes from views in bf16, so it has little more to lose.
+            with gradients_in_bf16(self._backbone.hardware.precision == "mixed"):
+                return self._backward(tunable, start, towards)
 
         self._seen += len(start)
         return self._stored(start, towards, backward)
+
+    def _count_misses(self, images: int) -> None:
+        """Build the Jacobian once it will repay, if the cache goes on missing at this rate."""
+        self._missed += images
+        to_come = (self._expected - self._seen) * self._missed // self._seen
+        if not self._jacobian and repays(self._backbone, self._encoder, to_come, self._prompts):
+            self._forward = new_pass  # which frees a kept graph
+            self._jacobian = Jacobian(self._backbone, self._encoder)
 
     def _of_regulariser(self, tunable: Tunable, start: Tensor, towards: Tensor) -> Tensor:
         if self._regulariser and (towards == self._regulariser[0]).all():

@@ -3,6 +3,10 @@
 On an x86 CPU the weights are packed for oneDNN once, and each layer is a single fused call.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -11,6 +15,18 @@ from torch import Tensor
 
 from ctpt.model.hardware import Hardware
 from ctpt.model.kernels import onednn
+
+_in_bf16 = ContextVar("in_bf16", default=False)
+
+
+@contextmanager
+def gradients_in_bf16(enabled: bool) -> Iterator[None]:
+    """The packed layers' products, in a backward pass on this thread. Its sums stay in fp32."""
+    token = _in_bf16.set(enabled)
+    try:
+        yield
+    finally:
+        _in_bf16.reset(token)
 
 
 class Linear:
@@ -26,8 +42,7 @@ class Linear:
         self.bias = None if bias is None else hardware.place(bias)
         if hardware.onednn:
             self.weight = onednn.pack_linear(self.weight)
-        self._transposed: Linear | None = None
-        self._transposed_before = False
+        self._transposed: dict[Hardware, Linear | None] = {}
 
     def __call__(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         x = x.to(self.weight.dtype)
@@ -47,10 +62,9 @@ class Linear:
 
     def transposed(self) -> "Linear":
         """It is kept from the second call on, as `static` takes just one backward pass."""
-        layer = self._transposed or Linear(self.weight.to_dense().T, None, self.hardware)
-        if self._transposed_before:
-            self._transposed = layer
-        self._transposed_before = True
+        hardware = replace(self.hardware, precision="bf16") if _in_bf16.get() else self.hardware
+        layer = self._transposed.get(hardware) or Linear(self.weight.to_dense().T, None, hardware)
+        self._transposed[hardware] = layer if hardware in self._transposed else None
         return layer
 
 
