@@ -10,14 +10,12 @@ import tempfile
 from pathlib import Path
 
 import torch
-from ctpt.datasets import DEMO
 from open_clip import IMAGENET_CLASSNAMES
 
-from common import peak_gigabytes, seconds
+from common import peak_gigabytes, seconds, write_images
 from ctpt import Classifier, load_backbone
 
-PHOTOS = sorted(DEMO.glob("*/*.jpg"))
-WARM_UP = 2  # images
+WARM_UP, TIMED = 34, 16  # images; the Jacobian is built at the 32nd
 LONG = 50_000
 
 
@@ -28,7 +26,9 @@ def in_turns(*streams):
     def advance(index):
         answers[index].append(next(streams[index]).log_probs)
 
-    times = torch.tensor([[seconds(advance, i) for i in range(len(streams))] for _ in PHOTOS])
+    times = torch.tensor(
+        [[seconds(advance, i) for i in range(len(streams))] for _ in range(WARM_UP + TIMED)]
+    )
     return map(torch.stack, answers), times[:WARM_UP].sum(0), times[WARM_UP:].mean(0)
 
 
@@ -37,21 +37,22 @@ def main():
     parser.add_argument("--classes", type=int, default=1000)
     classes, backbone = IMAGENET_CLASSNAMES[: parser.parse_args().classes], load_backbone("RN50")
 
-    def stream(cache, images, **options):
+    def stream(cache, repeats, **options):
         classifier = Classifier(classes, backbone, cache=cache, **options)
-        classifier.encode(PHOTOS)
-        return classifier.stream(images)
+        classifier.encode(paths)
+        return classifier.stream(paths * repeats)
 
     with tempfile.TemporaryDirectory() as folder:
+        paths = write_images(Path(folder), WARM_UP + TIMED)
         short, long = Path(folder, "short"), Path(folder, "long")
-        rows = stream(short, PHOTOS), stream(short, PHOTOS, lam=10)
+        rows = stream(short, 1), stream(short, 1, lam=10)
         (expected, _), _, (first, later) = in_turns(*rows)
         print(
             f"A first row: {first:.2f} s an image. A later one, with another lambda: {later:.2f} s."
         )
         print(f"That is {first / later:.2f} times as fast.", flush=True)
         del rows
-        (answers,), (building,), (each,) = in_turns(stream(long, PHOTOS * (LONG // len(PHOTOS))))
+        (answers,), (building,), (each,) = in_turns(stream(long, LONG // len(paths)))
     print(f"The first row of a long run: {each:.2f} s an image, after {building:.0f} s.")
     print(f"Over {LONG:,} images that is {first / (each + building / LONG):.2f} times as fast.")
     print(f"The log-probabilities differ by at most {(answers - expected).abs().max():.1e}.")

@@ -7,10 +7,12 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 import torch
+from ctpt.datasets import DEMO
 from PIL import ExifTags, Image
 from safetensors.torch import save_file
 
@@ -86,6 +88,14 @@ def random_weights(name, folder):
     path = folder / f"random-{name.replace('/', '')}.safetensors"
     save_file(module("model").CLIP(*SHAPES[name]).state_dict(), path)
     return f"openai:{path}"
+
+
+def write_images(folder, number):
+    """JPEG files of about ImageNet's usual size, no two alike."""
+    paths = [str(folder / f"{i}.jpg") for i in range(number)]
+    for i, (path, photo) in enumerate(zip(paths, cycle(sorted(DEMO.glob("*/*.jpg"))))):
+        Image.open(photo).convert("RGB").resize((500 + i // 100, 375 + i % 100)).save(path)
+    return paths
 
 
 def write_phone_photograph(source, path):

@@ -8,20 +8,17 @@ import argparse
 import json
 import platform
 import tempfile
-from itertools import count, cycle, islice
+from itertools import count, islice
 from pathlib import Path
 from random import Random
 
 import torch
-from ctpt.datasets import DEMO
 from open_clip import IMAGENET_CLASSNAMES
-from PIL import Image
 from tabulate import tabulate
 
 import measure
-from common import in_new_process, random_weights, seconds, train_py, write_root
+from common import in_new_process, random_weights, seconds, train_py, write_images, write_root
 
-PHOTOS = sorted(DEMO.glob("*/*.jpg"))
 GPU = torch.cuda.is_available()
 _runs = count()
 
@@ -38,14 +35,6 @@ def class_names(number, cars):
         )
         return [f"{year} {make} {model} Sedan" for year, make, model in words]
     return list(IMAGENET_CLASSNAMES[:: 1000 // number][:number])
-
-
-def write_images(folder, number):
-    """JPEG files of about ImageNet's usual size, no two alike."""
-    paths = [str(folder / f"{i}.jpg") for i in range(number)]
-    for i, (path, photo) in enumerate(zip(paths, cycle(PHOTOS))):
-        Image.open(photo).convert("RGB").resize((500 + i // 100, 375 + i % 100)).save(path)
-    return paths
 
 
 def through_train_py(scratch, classes, paths, *options):
@@ -76,7 +65,10 @@ def compare(scratch, name, backbone, classes, paths, rate):
         "literal's": f"{'>' if mark else ''}{slow['memory']:.1f}",
     }
     stages = {key: f"{time:.3g} s" for key, time in fast["stages"].items()}
-    share = {"matrix rate": f"{work / fast['time'] / rate:.0%}", "start-up": f"{start_up:.1f} s"}
+    share = {
+        "equivalent rate": f"{work / fast['time'] / rate:.0%}",
+        "start-up": f"{start_up:.1f} s",
+    }
     return {
         **case,
         "literal": f"{mark}{slow['time']:.3g} s",

@@ -1,12 +1,15 @@
 """The first step's gradients are remembered, which changes no answer."""
 
+from itertools import product
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
 
-from ctpt import Classifier, Method, load_backbone, register_method
+from ctpt import Classifier, CtptError, Method, load_backbone, register_method
+from ctpt.images.cache import GradientStore
 from ctpt.methods import registry
 from ctpt.methods.method import Tunable
 from ctpt.methods.passes import KeptPass, RememberedPass, new_pass
@@ -94,6 +97,7 @@ def test_a_regulariser_that_changes_is_not_taken_for_constant(vit, monkeypatch):
     backbone = load_backbone(vit)
     torch.manual_seed(0)
     ours = answers(backbone, method="noisy", cache="here")
+    assert len(list(Path("here").rglob("*.npz"))) == len(IMAGES) + 1
     monkeypatch.setattr(Predictor, "_first_pass", lambda *_: new_pass)
     torch.manual_seed(0)
     assert_close(ours, answers(backbone, method="noisy"), atol=1e-4, rtol=0)
@@ -108,6 +112,33 @@ def test_a_damaged_gradient_is_computed_again(vit, backward_passes):
     backward_passes.clear()
     assert answers(vit, method="tpt", cache="here").equal(expected)
     assert sum(backward_passes) == 3
+
+
+def test_no_flipped_bit_gives_another_gradient(tmp_path):
+    store, gradient = GradientStore.open(tmp_path, "w", "fp32", "tiny"), torch.randn(4, 512).numpy()
+    store.put("abcd", gradient)
+    (path,) = store.entries()
+    whole = path.read_bytes()
+    for place, bit in product([*range(200), *range(-100, 0)], [1, 2, 16]):
+        (damaged := bytearray(whole))[place] ^= bit
+        path.write_bytes(damaged)
+        found = store.get("abcd")
+        assert found is None or np.array_equal(found, gradient)
+
+
+@pytest.mark.parametrize("learned", [False, True])
+def test_a_regulariser_that_ignores_the_classes_changes_nothing(vit, monkeypatch, learned):
+    monkeypatch.setattr(registry, "METHODS", dict(registry.METHODS))
+    factor = torch.ones((), requires_grad=learned)
+    register_method("idle", Method(lambda x: factor * x.detach().sum((1, 2)), lam=5))
+    assert answers(vit, method="idle").equal(answers(vit, method="tpt"))
+
+
+def test_a_loss_that_ignores_the_prompt_is_refused(vit, monkeypatch):
+    monkeypatch.setattr(registry, "METHODS", dict(registry.METHODS))
+    register_method("detached", Method(loss=lambda x: x.tuned.detach().sum((1, 2))))
+    with pytest.raises(CtptError, match="loss of detached does not depend on the prompt"):
+        answers(vit, method="detached")
 
 
 def test_a_long_context_is_not_stored(vit):

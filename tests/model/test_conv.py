@@ -50,6 +50,7 @@ def test_in_bf16_an_image_does_not_depend_on_its_batch():
     together = conv(x)
     assert error(together, x, weight, bias) < 0.015
     assert (conv(x[:1]) - together[:1]).norm() < 1e-3 * together[:1].norm()
+    assert conv(x[:0]).shape == (0, 24, 7, 7)
 
 
 def test_each_size_of_input_gets_its_own_layout_and_equal_layouts_are_shared():

@@ -25,6 +25,11 @@ def built(monkeypatch):
     return found
 
 
+@pytest.fixture
+def at_the_first_miss(monkeypatch):
+    monkeypatch.setattr("ctpt.methods.passes._FEWEST_MISSES", 1)
+
+
 @pytest.mark.parametrize("text", ["a photo of a", "a {}, a type of pet."])
 def test_it_gives_the_encoders_gradient(model, text, monkeypatch):
     monkeypatch.setattr(jacobian, "_CLASSES_AT_ONCE", 4)
@@ -40,6 +45,7 @@ def test_it_gives_the_encoders_gradient(model, text, monkeypatch):
 @pytest.mark.parametrize(
     "options", [{}, {"method": "atpt+ecots"}, {"steps": 2}, {"prompt": ["a", "the small"]}]
 )
+@pytest.mark.usefixtures("at_the_first_miss")
 def test_a_long_cached_run_has_a_short_ones_answers(vit, tmp_path, built, options):
     short = Classifier(CLASSES, vit, views=4, cache=tmp_path / "short", **options).predict(IMAGES)
     assert not built
@@ -51,15 +57,35 @@ def test_a_long_cached_run_has_a_short_ones_answers(vit, tmp_path, built, option
 
 @pytest.mark.parametrize(
     "options",
-    [{"cache": False}, {"method": "tps"}, {"method": "static"}, {"steps": 0}, {"prompt": "seven"}],
+    [
+        {"cache": False},
+        {"method": "tps"},
+        {"method": "static"},
+        {"steps": 0},
+        {"prompt": "seven"},
+        {"precision": "bf16"},
+    ],
 )
+@pytest.mark.usefixtures("at_the_first_miss")
 def test_it_is_not_built_where_it_does_not_serve(vit, tmp_path, built, options):
-    next(Classifier(CLASSES, vit, **{"cache": tmp_path} | options).stream(IMAGES * 1000))
+    stream = Classifier(CLASSES, vit, **{"cache": tmp_path} | options).stream(IMAGES * 1000)
+    list(islice(stream, 3))
     assert not built
 
 
-def test_a_long_run_whose_gradients_are_cached_builds_none(vit, tmp_path, built):
+@pytest.mark.parametrize("cached_between", [0, 60])
+def test_a_few_new_images_in_a_long_cached_run_build_none(vit, tmp_path, built, cached_between):
     Classifier(CLASSES, vit, "tpt", views=4, cache=tmp_path).predict(IMAGES)
-    images = [*IMAGES * 20, picture(9), *IMAGES * 100]  # with one that is new
-    list(islice(Classifier(CLASSES, vit, "ctpt", views=4, cache=tmp_path).stream(images), 70))
+    second = [*IMAGES * cached_between, picture(8)] if cached_between else []
+    images = [picture(9), *second, *IMAGES * 200]
+    list(islice(Classifier(CLASSES, vit, views=4, cache=tmp_path).stream(images), 200))
     assert not built
+
+
+@pytest.mark.parametrize("precision", ["fp32", "mixed"])
+def test_it_is_built_after_some_images_and_only_where_it_changes_no_answer(vit, built, precision):
+    short, long = (Classifier(CLASSES, vit, precision=precision, cache=x) for x in (False, True))
+    images = [picture(seed) for seed in range(34)]
+    for expected, ours in zip(short.stream(images), long.stream(images * 100), strict=False):
+        assert_close(ours.log_probs, expected.log_probs, atol=1e-4, rtol=0)
+    assert len(built) == (long.backbone.hardware.precision == "fp32")

@@ -41,6 +41,15 @@ def test_the_weights_do_not_depend_on_the_users_first_image(resnet):
     assert used.encode(picture(0)).equal(fresh.encode(picture(0)))
 
 
+def test_the_weights_do_not_depend_on_the_number_of_threads(resnet, monkeypatch):
+    def loaded(threads):
+        with monkeypatch.context() as patch:
+            patch.setattr(torch, "get_num_threads", lambda: threads)
+            return Classifier(["a", "b"], resnet, "zeroshot", precision="bf16")
+
+    assert loaded(1).encode(picture(0)).equal(loaded(8).encode(picture(0)))
+
+
 @pytest.mark.weights
 def test_it_halves_the_error_of_rn50(monkeypatch):
     def features(precision):

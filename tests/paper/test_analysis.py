@@ -87,6 +87,11 @@ def test_pearson_on_a_folder_encodes_centre_crops_only(analyze, root, tmp_path, 
     ] * 20
 
 
+def test_a_cached_study_of_lambda_takes_one_gradient_for_an_image(analyze, tmp_path):
+    analyze("lambda", "--datasets", "eurosat", "--lambdas", 0, 7, 20, "--cache")
+    assert len(list(tmp_path.glob("default-cache/*/*/*.npz"))) == 15 + 1  # and the regulariser's
+
+
 def test_the_temperature_is_fitted_on_tpt(analyze, tmp_path, monkeypatch):
     fits = []
     monkeypatch.setattr(

@@ -1,5 +1,6 @@
 """What runs share on disk: view features, and the gradients of the first step."""
 
+import io
 import os
 import re
 import zipfile
@@ -150,9 +151,10 @@ class GradientStore(Store):
     def get(self, digest: str) -> np.ndarray | None:
         """`None` if the file is absent or damaged."""
         try:
-            with self._path(digest).open("rb") as file:
-                return np.lib.npyio.NpzFile(file, allow_pickle=False)["gradient"]
-        except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile):
+            # Read to its end first, as only then is the checksum compared.
+            with zipfile.ZipFile(self._path(digest)) as archive:
+                return np.load(io.BytesIO(archive.read("gradient.npy")), allow_pickle=False)
+        except Exception:  # a damaged zip fails with errors of many types
             return None
 
     def put(self, digest: str, gradient: np.ndarray) -> None:

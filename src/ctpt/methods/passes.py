@@ -17,6 +17,7 @@ from ctpt.model.jacobian import Jacobian, repays
 from ctpt.model.kernels.layers import gradients_in_bf16
 
 _LONGEST_STORED = 16  # context vectors; a class-specific context would take megabytes an image
+_FEWEST_MISSES = 32  # Fewer say too little of the run to build a Jacobian for them.
 
 Terms = Sequence[tuple[float, Tensor]]  # of a loss, each with its factor; the views' comes first
 
@@ -78,51 +79,54 @@ class RememberedPass:
         features = self._encoder.initial_features.repeat(len(start), 1, 1).requires_grad_()
 
         def gradient(terms: Terms) -> Tensor:
-            ways, total = (self._of_views, self._of_regulariser), torch.zeros_like(start)
-            for (factor, term), way in zip(terms, ways, strict=False):
+            total = torch.zeros_like(start)
+            backwards = (self._of_views, self._of_regulariser)
+            for (factor, term), backward in zip(terms, backwards, strict=False):
                 if term.requires_grad:
-                    total += factor * way(tunable, start, _gradient(features, [(1, term)]))
+                    total += factor * backward(tunable, start, _gradient(features, [(1, term)]))
             return total
 
         return Pass(features, gradient)
 
-    def _of_views(self, tunable: Tunable, start: Tensor, towards: Tensor) -> Tensor:
+    def _of_views(self, tunable: Tunable, start: Tensor, upstream: Tensor) -> Tensor:
         def backward() -> Tensor:
             self._count_misses(len(start))
-            # This gradient comes from views in bf16, so it has little more to lose.
+            # Like the random views, this gradient only steers the step.
             with gradients_in_bf16(self._backbone.hardware.precision == "mixed"):
-                return self._backward(tunable, start, towards)
+                return self._backward(tunable, start, upstream)
 
         self._seen += len(start)
-        return self._stored(start, towards, backward)
+        return self._stored(start, upstream, backward)
 
     def _count_misses(self, images: int) -> None:
         """Build the Jacobian once it will repay, if the cache goes on missing at this rate."""
         self._missed += images
+        if self._jacobian or self._missed < _FEWEST_MISSES:
+            return
         to_come = (self._expected - self._seen) * self._missed // self._seen
-        if not self._jacobian and repays(self._backbone, self._encoder, to_come, self._prompts):
+        if repays(self._backbone, self._encoder, to_come, self._prompts):
             self._forward = new_pass  # which frees a kept graph
             self._jacobian = Jacobian(self._backbone, self._encoder)
 
-    def _of_regulariser(self, tunable: Tunable, start: Tensor, towards: Tensor) -> Tensor:
-        if self._regulariser and (towards == self._regulariser[0]).all():
-            return self._regulariser[1]
-        gradient = self._stored(start, towards, partial(self._backward, tunable, start, towards))
-        self._regulariser = towards[0], gradient[0]
-        return gradient
+    def _of_regulariser(self, tunable: Tunable, start: Tensor, upstream: Tensor) -> Tensor:
+        backward = partial(self._backward, tunable, start, upstream)
+        if self._regulariser is None:
+            self._regulariser = upstream[0], self._stored(start, upstream, backward)[0]
+        seen, gradient = self._regulariser
+        return gradient.expand_as(start) if (upstream == seen).all() else backward()
 
-    def _backward(self, tunable: Tunable, start: Tensor, towards: Tensor) -> Tensor:
-        """A gradient at the class features [B, C, D] -> that at the context [B, M, W]."""
+    def _backward(self, tunable: Tunable, start: Tensor, upstream: Tensor) -> Tensor:
+        """The gradient at the class features [B, C, D] -> that at the context [B, M, W]."""
         if self._jacobian:
-            return self._jacobian.backward(towards)
+            return self._jacobian.backward(upstream)
         features, gradient = self._forward(tunable, start)
         with torch.enable_grad():
-            return gradient([(1, features * towards)])
+            return gradient([(1, features * upstream)])
 
-    def _stored(self, start: Tensor, towards: Tensor, backward: Callable[[], Tensor]) -> Tensor:
+    def _stored(self, start: Tensor, upstream: Tensor, backward: Callable[[], Tensor]) -> Tensor:
         if not self._store:
             return backward()
-        digests = [_digest(self._sentences, start[0], row) for row in towards]
+        digests = [_digest(self._sentences, start[0], row) for row in upstream]
         found = [torch.from_numpy(x) for x in map(self._store.get, digests) if x is not None]
         if len(found) == len(digests):
             return torch.stack(found)
@@ -135,9 +139,9 @@ class RememberedPass:
         return repr(self._encoder.prompt.by_class()).encode()
 
 
-def _digest(sentences: bytes, context: Tensor, towards: Tensor) -> str:
+def _digest(sentences: bytes, context: Tensor, upstream: Tensor) -> str:
     digest = hashlib.sha256(sentences)
-    for tensor in (context, towards):
+    for tensor in (context, upstream):
         digest.update(tensor.contiguous().numpy().data)
     return digest.hexdigest()
 
@@ -150,6 +154,6 @@ def _graph(tunable: Tunable, parameters: Tensor) -> tuple[Tensor, Tensor]:
 
 def _gradient(leaf: Tensor, terms: Terms, retain_graph: bool = True) -> Tensor:
     with torch.enable_grad():
-        # Sum, not mean: a mean shrinks each gradient towards Adam's eps.
+        # Sum, not mean: a mean shrinks each gradient upstream Adam's eps.
         loss = torch.stack([factor * term.sum() for factor, term in terms]).sum()
-    return torch.autograd.grad(loss, leaf, retain_graph=retain_graph)[0]
+    return torch.autograd.grad(loss, leaf, retain_graph=retain_graph, materialize_grads=True)[0]

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
+from ctpt.errors import InputError
 from ctpt.methods.evidence import Evidence
 from ctpt.methods.method import Method, Tunable, checked
 from ctpt.methods.passes import Forward, Terms, new_pass
@@ -108,4 +109,6 @@ class PromptTuner:
             term = regulariser(evidence.classes)
             each = checked(term, shape, "regulariser") if term.ndim else term.expand(shape)
             terms.append((self.settings.lam, each))
+        if not any(term.requires_grad for _, term in terms):
+            raise InputError(f"The loss of {self.settings.method} does not depend on the prompt.")
         return terms

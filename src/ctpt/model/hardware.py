@@ -13,7 +13,7 @@ from ctpt.model.devices import find_device
 from ctpt.model.kernels import onednn
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
-DTYPES["mixed"] = torch.float32  # but for the random views, which only steer the step
+DTYPES["mixed"] = torch.float32  # but for the views and their gradient, which only steer the step
 
 
 @dataclass(frozen=True)

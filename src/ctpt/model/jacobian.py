@@ -39,17 +39,17 @@ class Jacobian:
                     self._matrix[part, row] = gradient.view(-1, *start.shape)
                     bar.update()
 
-    def backward(self, towards: Tensor) -> Tensor:
+    def backward(self, gradient: Tensor) -> Tensor:
         """A gradient at the class features [B, C, D] -> that at the context [B, M, W]."""
         # Summed class by class and then over the classes, which rounds less than one long sum.
-        by_class = (towards @ self._basis.T).transpose(0, 1) @ self._matrix.flatten(2)
+        by_class = (gradient @ self._basis.T).transpose(0, 1) @ self._matrix.flatten(2)
         return by_class.sum(0).unflatten(1, self._matrix.shape[2:])
 
 
 def repays(backbone: Backbone, encoder: ClassEncoder, images: int, prompts: int) -> bool:
     """Whether that many images save twice what the matrix costs, and that many matrices fit."""
     text, hardware, prompt = backbone.text, backbone.hardware, encoder.prompt
-    exact_cpu = hardware.device.type == "cpu" and hardware.dtype == torch.float32
+    exact_cpu = hardware.device.type == "cpu" and hardware.precision == "fp32"
     length, width = encoder.initial_context.shape
     plain = not prompt.counts and prompt.meta_net is None and length <= _LONGEST_CONTEXT
     if not (exact_cpu and plain and isinstance(text, TextEncoder)):

@@ -104,16 +104,15 @@ def measure(
     measured = Measured(dataset, {trial: Outcome(settings[trial].lam) for trial in trials})
     method = "tpt" if any(trial.method != "zeroshot" for trial in trials) else "zeroshot"
     views = resolve(method, dataset.name, options["seed"], views=options["views"])
-    encoder = Encoder(
-        backbone, views.views, views.augmix, views.seed, cache_folder(options["cache"])
-    )
+    cache = cache_folder(options["cache"])
+    encoder = Encoder(backbone, views.views, views.augmix, views.seed, cache)
     scored = dict.fromkeys([*requirements.scores, *requirements.log_probs])
     labels, done = measured.labels, 0
     paths = [path for path, _ in dataset.split.samples]
     for features in feature_chunks(encoder, paths if scored else paths[:1], dataset.as_stored):
         for trial in progress(scored, dataset.title, unit="trial"):
             outcome = measured.outcomes[trial]
-            predictor = trial.predictor(backbone, classes, dataset.name)
+            predictor = trial.predictor(backbone, classes, dataset.name, cache)
             log_probs, spreads = predictor.answer(features, {}).cpu()
             outcome.scores.add(log_probs.numpy(), labels[done : done + len(features)])
             outcome.atfd_sum += float(spreads.double().sum())

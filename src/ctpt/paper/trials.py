@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -27,9 +28,15 @@ class Trial:
     def settings(self, dataset: str = "") -> Settings:
         return resolve(self.method, dataset, prompt=self.prompt, lam=self.lam)
 
-    def predictor(self, backbone: Backbone, classes: Sequence[str], dataset: str = "") -> Predictor:
+    def predictor(
+        self,
+        backbone: Backbone,
+        classes: Sequence[str],
+        dataset: str = "",
+        cache: Path | None = None,
+    ) -> Predictor:
         settings = self.settings(dataset)
-        return Predictor(backbone, written_prompts(backbone, classes, settings), settings)
+        return Predictor(backbone, written_prompts(backbone, classes, settings), settings, cache)
 
 
 def feature_chunks(encoder: Encoder, paths: Sequence[str], as_stored: bool) -> Iterator[Tensor]:

@@ -37,23 +37,17 @@ class ResNet:
         # In bf16, each `Conv` rounds its weights to suit its first input.
         if hardware.dtype == torch.bfloat16:
             size = _STRIDE * math.isqrt(len(self.positions) - 1)
-            self(typical_pixels(size).to(hardware.device))
+            self._late(self._early(typical_pixels(size).to(hardware.device)))
         if consume:
             visual.to("meta")
 
     def __call__(self, pixels: Tensor, _: Sequence[Tensor] = ()) -> Tensor:
         """[B, 3, S, S] -> [B, D]."""
+        if not pixels.is_cpu:
+            return self._late(self._early(pixels))
         # A CPU's caches hold the early feature maps of few views, and the late weights serve many.
-        if pixels.is_cpu:
-            few = torch.get_num_threads() * 4 // self.hardware.dtype.itemsize
-            x = torch.cat([self._early(part) for part in pixels.split(few)])
-        else:
-            x = self._early(pixels)
-        for block in self.late_blocks:
-            x = block(x)
-        x = x.flatten(2).mT  # [B, T - 1, W]
-        x = torch.cat([x.mean(1, keepdim=True), x], dim=1) + self.positions
-        return self.project(self.pool(x))
+        few = torch.get_num_threads() * 4 // self.hardware.dtype.itemsize
+        return self._late(torch.cat([self._early(part) for part in pixels.split(few)]))
 
     def _early(self, pixels: Tensor) -> Tensor:
         x = pixels.to(self.hardware.for_pixels.dtype, memory_format=torch.channels_last)
@@ -63,6 +57,13 @@ class ResNet:
         for block in self.early_blocks:
             x = block(x)
         return x
+
+    def _late(self, x: Tensor) -> Tensor:
+        for block in self.late_blocks:
+            x = block(x)
+        x = x.flatten(2).mT  # [B, T - 1, W]
+        x = torch.cat([x.mean(1, keepdim=True), x], dim=1) + self.positions
+        return self.project(self.pool(x))
 
 
 class _Bottleneck:

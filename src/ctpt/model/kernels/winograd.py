@@ -53,7 +53,7 @@ def conv3x3(weight: Tensor, bias: Tensor, hardware: Hardware) -> "Conv | Winogra
 
 class Winograd:
     def __init__(self, weight: Tensor, bias: Tensor, hardware: Hardware) -> None:
-        self._hardware = hardware
+        self._hardware, self._outputs = hardware, len(weight)
         self._plain = Conv(weight, bias, replace(hardware, precision="fp32"))
 
     def __call__(self, x: Tensor) -> Tensor:
@@ -63,6 +63,8 @@ class Winograd:
         # In bf16 the two ways round so differently that an image would depend on its batch.
         if tiles < _FEWEST_TILES and x.dtype == torch.float32:
             return self._plain(x)
+        if not batch:
+            return x.new_empty(0, self._outputs, height, width)
         to_tiles, to_pixels = _transforms(batch, height, width, x.dtype)
         x = to_tiles(x.permute(0, 2, 3, 1).reshape(-1, channels))  # [tiles * 36, I]
         x = self._products(x.view(1, 1, tiles, -1).permute(0, 3, 1, 2))
@@ -72,6 +74,8 @@ class Winograd:
     @cached_property
     def _products(self) -> Conv:
         weight, bias = self._plain.weight.to_dense(), self._plain.bias
+        if self._hardware.dtype != torch.float32:
+            del self._plain
         filters = (_on_both_sides(_FILTER) @ weight.reshape(-1, 9).T).view(
             -1, weight.shape[1], 1, 1
         )
