@@ -242,14 +242,16 @@ def test_a_label_map_gives_its_names_in_order(vit, classes):
     assert Classifier(classes, vit).classes == ["cat", "dog"]
 
 
-def test_mixed_precision_rounds_the_random_views_alone(model, monkeypatch):
+def test_mixed_precision_rounds_neither_the_centre_nor_the_class_features(model, monkeypatch):
     full, mixed = (Classifier(CLASSES, model, views=4, precision=p) for p in ("fp32", "mixed"))
     if mixed.backbone.hardware.precision != "mixed":
         pytest.skip("this CPU has no fast bf16")
     exact, ours = full.encode(IMAGES), mixed.encode(IMAGES)
     assert_close(ours[:, 0], exact[:, 0])
     assert 1e-5 < (ours - exact)[:, 1:].abs().max() < 0.02
-    assert mixed.log_probs(exact).equal(full.log_probs(exact))
+    for method in ("zero", "static"):  # Neither has a gradient from views, which would be in bf16.
+        pair = [Classifier(CLASSES, x.backbone, method, views=4) for x in (full, mixed)]
+        assert pair[0].log_probs(exact).equal(pair[1].log_probs(exact))
     monkeypatch.setattr("ctpt.model.hardware._has_fast_bf16", lambda _: False)
     assert Classifier(CLASSES, model, views=4, precision="mixed").encode(IMAGES).equal(exact)
 
