@@ -154,6 +154,6 @@ def _graph(tunable: Tunable, parameters: Tensor) -> tuple[Tensor, Tensor]:
 
 def _gradient(leaf: Tensor, terms: Terms, retain_graph: bool = True) -> Tensor:
     with torch.enable_grad():
-        # Sum, not mean: a mean shrinks each gradient upstream Adam's eps.
+        # Sum, not mean: a mean shrinks each gradient towards Adam's eps.
         loss = torch.stack([factor * term.sum() for factor, term in terms]).sum()
     return torch.autograd.grad(loss, leaf, retain_graph=retain_graph, materialize_grads=True)[0]
