@@ -16,6 +16,7 @@ import torch
 from clip.model import CLIP
 from huggingface_hub import constants, file_download, hf_hub_url
 from PIL import Image
+from torch.testing import assert_close
 
 REPO = Path(__file__).resolve().parents[1]
 CLASSES = ["cat", "great_white_shark", "great white egret", "2012 Audi TT RS Coupe", "dog"]
@@ -133,3 +134,15 @@ def peer_definitions(name, file, **given):
     names = {"torch": torch, "nn": torch.nn, "F": torch.nn.functional, "np": np, "math": math}
     exec(compile(tree, file, "exec"), names := names | given)
     return SimpleNamespace(**names)
+
+
+def check_under_other_default_dtypes(compute):
+    expected = compute()
+    for dtype in (torch.float64, torch.bfloat16):
+        torch.set_default_dtype(dtype)
+        try:
+            found = compute()
+            assert torch.get_default_dtype() == dtype
+        finally:
+            torch.set_default_dtype(torch.float32)
+        assert_close(found, expected, atol=0, rtol=0)

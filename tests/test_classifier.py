@@ -1,6 +1,5 @@
 import copy
 import pickle
-from functools import partial
 
 import clip
 import pytest
@@ -16,7 +15,14 @@ from ctpt.methods.registry import resolve
 from ctpt.methods.tuning import PromptTuner
 from ctpt.model.classes import ClassEncoder
 from ctpt.model.hardware import Hardware
-from support import CLASSES, picture, python, save_picture, tiny_clip
+from support import (
+    CLASSES,
+    check_under_other_default_dtypes,
+    picture,
+    python,
+    save_picture,
+    tiny_clip,
+)
 
 IMAGES = [picture(seed) for seed in range(5)]
 
@@ -98,17 +104,20 @@ def test_the_callers_torch_modes_change_nothing(vit, mode):
     assert_close(from_features, expected, atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
 @pytest.mark.parametrize("precision", ["fp32", "mixed"])
-@pytest.mark.parametrize("model", ["vit", "resnet"])
-def test_the_callers_default_dtype_changes_nothing(request, model, precision, dtype):
-    build = partial(Classifier, CLASSES, request.getfixturevalue(model), precision=precision)
-    expected = answers(build(views=8))
-    torch.set_default_dtype(dtype)
-    try:
-        assert answers(build(views=8)).equal(expected)
-    finally:
-        torch.set_default_dtype(torch.float32)
+def test_the_callers_default_dtype_changes_no_feature_or_answer(model, precision):
+    def compute():
+        classifier = Classifier(CLASSES, model, precision=precision, views=8)
+        return classifier.encode(IMAGES), answers(classifier)
+
+    check_under_other_default_dtypes(compute)
+
+
+@pytest.mark.parametrize("method", ["static", "tda", "oga", "transclip", "stata", "joint"])
+def test_the_callers_default_dtype_changes_no_calibrated_answer(vit, method):
+    check_under_other_default_dtypes(
+        lambda: answers(Classifier(CLASSES, vit, method).calibrate(IMAGES * 6, CLASSES * 6))
+    )
 
 
 def test_the_callers_matmul_precision_is_overridden_and_restored(vit):

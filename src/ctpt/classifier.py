@@ -119,7 +119,7 @@ class Classifier:
         """View features [B, V, D], for any V, to log-probabilities [B, C], in fp32 on the CPU."""
         features = self._checked(features)
         if len(features) == 0:
-            return torch.empty(0, len(self.classes))
+            return features.new_empty(0, len(self.classes))
         return self._pipeline.answer(features, {}).log_probs
 
     def adapt(self, images: Images) -> "Classifier":
@@ -189,7 +189,7 @@ class Classifier:
         """Write `class_embeddings` and `logit_scale` as safetensors, with the class names."""
         tensors = {
             "embeddings": self.class_embeddings(),
-            "logit_scale": torch.tensor(self.logit_scale),
+            "logit_scale": torch.tensor(self.logit_scale, dtype=torch.float32),
         }
         about = {"format": EMBEDDINGS_FORMAT, "classes": self.classes, "weights": self.weights}
         learned = self._pipeline.recipe.learned
@@ -249,7 +249,8 @@ class Classifier:
     def _encode(self, images: Images) -> Tensor:
         batches = self.encoder.batches(ReadAhead(images))
         rows = [torch.stack(raising(batch)) for batch in batches]
-        return torch.cat([torch.empty(0, self.settings.views, self.backbone.dimension), *rows])
+        none = torch.empty(0, self.settings.views, self.backbone.dimension, dtype=torch.float32)
+        return torch.cat([none, *rows])
 
     def _features(self, given: Any) -> Tensor:
         """Of images, unless these are unit features already."""

@@ -25,7 +25,15 @@ from ctpt.training.batches import Batches
 from ctpt.training.loop import Objective, step
 from ctpt.training.optim import Optim
 from literal_coop import LiteralCoOp
-from support import CLASSES, REPO, python, read_predictions, read_results, save_picture
+from support import (
+    CLASSES,
+    REPO,
+    check_under_other_default_dtypes,
+    python,
+    read_predictions,
+    read_results,
+    save_picture,
+)
 from support_training import log_probs, new_model, normalised, random_batch, train_args
 
 CFG = configure("demo", "rn50", {"TRAINER.NAME": "CoOpCTPT"}, "")
@@ -237,6 +245,16 @@ def test_each_trainer_has_valid_files(trainer):
     for name in names:
         backbone = configure("demo", name, {"TRAINER.NAME": trainer}, "").MODEL.BACKBONE.NAME
         assert backbone == ("RN50" if name.startswith("rn50") else "ViT-B/16")
+
+
+@pytest.mark.parametrize("trainer", ["CoCoOpCTPT", "SwapPrompt"])
+def test_the_callers_default_dtype_changes_no_training(cli, args, trainer):
+    def compute():
+        out = f"{torch.get_default_dtype()}"
+        cli(*args(trainer, out, "OPTIM.MAX_EPOCH", 1))
+        return log_probs(out)
+
+    check_under_other_default_dtypes(compute)
 
 
 def test_an_unreadable_training_image_is_named(cli, args, root):

@@ -64,4 +64,4 @@ def _top_log_odds(log_probs: Tensor, log_scale: Tensor) -> Tensor:
 
 
 def _prior(values: Tensor, width: float) -> Tensor:
-    return StudentT(_DEGREES_OF_FREEDOM, 0, width).log_prob(values)
+    return StudentT(values.new_tensor(_DEGREES_OF_FREEDOM), 0, width).log_prob(values)

@@ -86,12 +86,13 @@ class Hardware:
 
     @contextmanager
     def isolated(self) -> Iterator[None]:
-        """Compute without the caller's autocast, TF32 or inference mode, and without gradients."""
+        """Compute without gradients, or the caller's autocast, TF32, dtype or inference mode."""
         with ExitStack() as stack:
             stack.enter_context(torch.inference_mode(False))
             stack.enter_context(torch.no_grad())
             stack.enter_context(torch.autocast(self.device.type, enabled=False))
             stack.enter_context(switches.exact_products)
+            stack.enter_context(switches.fp32_by_default)
             if self.device.type == "cuda":
                 stack.enter_context(torch.cuda.device(self.device))
                 if self.dtype == torch.float32:

@@ -54,6 +54,13 @@ def exact_cudnn_convolutions(undo: ExitStack) -> None:
 
 
 @Override
+def fp32_by_default(undo: ExitStack) -> None:
+    if (before := torch.get_default_dtype()) != torch.float32:
+        undo.callback(torch.set_default_dtype, before)
+        torch.set_default_dtype(torch.float32)
+
+
+@Override
 def no_cudnn_attention(undo: ExitStack) -> None:
     """cuDNN's backward pass gives NaN once a row's logsumexp is under -88.7 (pytorch#196678)."""
     cuda = torch.backends.cuda

@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader, Dataset
 from ctpt import ranks
 from ctpt.errors import ImageError
 from ctpt.images.decode import decode
+from ctpt.model.switches import fp32_by_default
 from ctpt.split import Sample
 
 
@@ -79,6 +80,6 @@ def random_views(
     image: Image.Image, transform: Callable[[Image.Image], Tensor], count: int, rng: Random
 ) -> Tensor:
     """uint8 [count, 3, S, S]. torchvision's transforms draw from torch's global generator."""
-    with torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[]), fp32_by_default:
         torch.default_generator.manual_seed(rng.getrandbits(63))
         return torch.stack([transform(image) for _ in range(count)])
