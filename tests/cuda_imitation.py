@@ -5,9 +5,13 @@ the underflow that CUDA's fused kernels have.
 """
 
 import math
+from functools import partial
 
 import torch
 import torch.nn.functional as F
+
+from ctpt.model.hardware import Hardware
+from ctpt.model.kernels import reroute
 
 
 class _Attention(torch.autograd.Function):
@@ -32,19 +36,21 @@ def _rounded(x):
     return x.half().float()
 
 
-def _summed_in_fp32(function):
+def _summed_in_fp32(function, in_fp32):
     def call(*args, **kwargs):
         if not any(torch.is_tensor(x) and x.dtype == torch.float16 for x in args):
             return function(*args, **kwargs)
         wide = (x.float() if torch.is_tensor(x) and x.is_floating_point() else x for x in args)
-        return function(*wide, **kwargs).half()
+        return in_fp32(*wide, **kwargs).half()
 
     return call
 
 
 def imitate_cuda(monkeypatch):
-    for name in ("linear", "conv2d", "embedding"):
-        monkeypatch.setattr(F, name, _summed_in_fp32(getattr(F, name)))
+    # oneDNN's products take half the time of torch's on AMD.
+    linear = partial(reroute._linear, None) if Hardware.select("cpu").onednn else F.linear
+    for name, in_fp32 in {"linear": linear, "conv2d": F.conv2d, "embedding": F.embedding}.items():
+        monkeypatch.setattr(F, name, _summed_in_fp32(getattr(F, name), in_fp32))
     attention = F.scaled_dot_product_attention
 
     def fused(q, k, v, mask=None, *more, **options):
