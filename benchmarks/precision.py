@@ -14,7 +14,7 @@ from ctpt.datasets import DEMO
 from PIL import Image
 from tabulate import tabulate
 
-from common import fastest, sample, write_phone_photograph
+from common import sample, seconds, write_phone_photograph
 from ctpt import Classifier, load_backbone
 
 
@@ -42,14 +42,16 @@ def mixed_precision(backbones, dataset, classes, paths):
 
 
 def large_photograph():
+    """Each size's fastest run. They take turns, so that a busy spell slows both."""
     classifier = Classifier(["cat", "dog"], "RN50", "static")
     with tempfile.TemporaryDirectory() as folder:
         small, large = (Path(folder, name) for name in ("small.jpg", "large.jpg"))
         source = min(DEMO.glob("*/*.jpg"))
         Image.open(source).convert("RGB").resize((500, 375)).save(small, quality=90)
         write_phone_photograph(source, large)
-        times = [fastest(lambda x=x: classifier.predict([x] * 32), 5) for x in (small, large)]
-    return times[1] / times[0]
+        runs = [[seconds(classifier.predict, [x] * 32) for x in (small, large)] for _ in range(20)]
+    for_small, for_large = map(min, zip(*runs, strict=True))
+    return for_large / for_small
 
 
 def main():
