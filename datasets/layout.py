@@ -18,8 +18,8 @@ class Benchmark:
     test_images: int
     images: str  # CoOp's image folder, whose top folder also holds the split or name files
     tpt_images: str
-    reader: Callable[["Benchmark", Path, str], Split]
-    namer: Callable[["Benchmark", Path], list[str]]  # reads the class names without the images
+    reader: Callable[[Benchmark, Path, str], Split]
+    namer: Callable[[Benchmark, Path], list[str]]  # reads the class names without the images
     files: tuple[str, ...] = ()  # that the top folder needs, if not CoOp's split file
     val_is_test: bool = False
     test_only: bool = False

@@ -29,7 +29,7 @@ def _read_split_file(
             for split in SPLITS
             if split == which or split in content
         }
-    except (AttributeError, KeyError, TypeError, ValueError):
+    except AttributeError, KeyError, TypeError, ValueError:
         raise InputError(f"{path} must map {which!r} to rows of [path, label, name].") from None
     names: dict[int, str] = {}
     for _, label, name in (row for split in rows.values() for row in split):

@@ -44,7 +44,7 @@ class Column:
     def is_text(self) -> bool:
         return not all(is_id(cell) for cell in self.cells if cell)
 
-    def has_ids_of(self, other: "Column") -> bool:
+    def has_ids_of(self, other: Column) -> bool:
         """Whether this column holds ids, one for each name in `other`."""
         if self.is_text() or not other.is_text():
             return False

@@ -2,10 +2,17 @@
 set -euo pipefail
 REPO=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
-# has PYTHON MODULE...: whether they are installed. A plain folder of that name does not count.
+# has PYTHON MODULE...: whether it is recent enough and has them. A plain folder does not count.
 has() {
     "$1" -c 'import sys, importlib.util as u
-sys.exit(not all(getattr(u.find_spec(m), "origin", None) for m in sys.argv[1:]))' "${@:2}" 2>/dev/null
+sys.exit(sys.version_info < (3, 15) or not all(getattr(u.find_spec(m), "origin", None) for m in sys.argv[1:]))' "${@:2}" 2>/dev/null
+}
+
+# require_current PYTHON ADVICE: stop if it is too old for ctpt.
+require_current() {
+    "$1" -c 'import sys; sys.exit(sys.version_info < (3, 15))' && return
+    echo "ctpt needs Python 3.15 or later, and $1 is $("$1" --version 2>&1). $2" >&2
+    exit 1
 }
 
 # use_python EXTRAS [MODULE...]: set PYTHON to the active Python if it has ctpt and the modules,
@@ -18,8 +25,13 @@ use_python() {
     has "$PYTHON" ctpt "$@" && return
     PYTHON=$REPO/.venv/bin/python
     has "$PYTHON" ctpt "$@" && return
+    [[ ! -x $PYTHON ]] || require_current "$PYTHON" "Move $REPO/.venv away, and try again."
+    if ! has "$PYTHON" pip; then
+        active=$(command -v python3.15 || command -v python3 || echo "$active")
+        require_current "$active" "Install a newer one."
+        "$active" -m venv "$REPO/.venv"
+    fi
     echo "Installing ctpt into $REPO/.venv. This takes a few minutes, once." >&2
-    has "$PYTHON" pip || "$(command -v python3 || echo "$active")" -m venv "$REPO/.venv"
     "$PYTHON" -m pip install --editable "$REPO$extras" >&2
 }
 

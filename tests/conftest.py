@@ -1,6 +1,9 @@
 import os
 from pathlib import Path
 
+# The hub's client reads this as it is imported, and overflows on a timeout of over 24 days.
+os.environ["HF_HUB_ETAG_TIMEOUT"] = "600"
+
 import pytest
 import torch
 from safetensors.torch import save_file

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 import torch
 from clip.model import CLIP
-from huggingface_hub import constants, file_download, hf_hub_url
+from huggingface_hub import constants, hf_hub_url
 from PIL import Image
 from torch.testing import assert_close
 
@@ -94,8 +94,7 @@ def point_hub_at(monkeypatch, address, cache):
     """Send Hugging Face's client to a server on this machine, or fail before it asks anyone."""
     template = address + "/{repo_id}/resolve/{revision}/{filename}"
     monkeypatch.setattr(constants, "ENDPOINT", address)
-    for module in (constants, file_download):  # older clients keep a copy in the second
-        monkeypatch.setattr(module, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(cache))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
     monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)

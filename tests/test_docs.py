@@ -32,7 +32,9 @@ def _newcomer(vit, weights, root, monkeypatch):
     monkeypatch.setenv("DATA", str(root))
     monkeypatch.setattr("ctpt.model.loaders.catalogue.fetch", lambda _: weights)
     monkeypatch.setattr("ctpt.methods.registry.METHODS", dict(METHODS))
-    monkeypatch.setattr(clip, "load", lambda *_, **__: (vit, clip.clip._transform(32)))
+    loaded = vit, clip.clip._transform(32)
+    monkeypatch.setattr(clip, "load", lambda *_, **__: loaded)
+    monkeypatch.setattr("open_clip.create_model_from_pretrained", lambda *_: loaded)
 
 
 @pytest.mark.usefixtures("_newcomer")

@@ -43,11 +43,12 @@ def test_a_script_without_arguments_shows_its_usage():
 
 def test_a_script_installs_into_venv_when_the_active_python_lacks_ctpt(tmp_path):
     """A stand-in for Python records the calls, and has a module once it has been installed."""
-    checkout, fake = tmp_path / "my checkout", tmp_path / "bin" / "python3"
+    checkout, fake = tmp_path / "my checkout", tmp_path / "bin" / "python3.15"
     shutil.copytree(REPO / "scripts", checkout / "scripts")
     fake.parent.mkdir()
     fake.write_text(
-        '#!/bin/bash\n[[ $1 == -c ]] && { [[ -e "$0.ready" ]]; exit; }\necho "$0 $*" >> calls\n'
+        '#!/bin/bash\n[[ $1 == -c ]] && { [[ $# == 2 || -e "$0.ready" ]]; exit; }\n'
+        'echo "$0 $*" >> calls\n'
         '[[ $2 == venv ]] && mkdir -p "$3/bin" && cp "$0" "$3/bin/python"\n'
         '[[ $2 == pip ]] && touch "$0.ready"\nexit 0\n'
     )
@@ -59,6 +60,20 @@ def test_a_script_installs_into_venv_when_the_active_python_lacks_ctpt(tmp_path)
     run = f"{inner} {checkout}/train.py --trainer CTPT --dataset demo --config-file rn50"
     install = [f"{fake} -m venv {checkout}/.venv", f"{inner} -m pip install --editable {checkout}"]
     assert Path("calls").read_text().splitlines() == [*install, run, run]
+
+
+@pytest.mark.parametrize(
+    ("old", "advice"), [("bin/python3.15", "Install a newer"), (".venv/bin/python", "Move ")]
+)
+def test_an_old_python_is_named_and_nothing_is_installed(tmp_path, old, advice):
+    shutil.copytree(REPO / "scripts", "scripts")
+    for fake in map(Path, ("bin/python", old)):
+        fake.parent.mkdir(parents=True, exist_ok=True)
+        fake.write_text('#!/bin/bash\n[[ $1 == --version ]] && echo "Python 3.11.7"\n')
+        fake.chmod(0o755)
+    done = bash("scripts/ctpt.sh", "demo", "rn50", PATH=f"{tmp_path}/bin:/usr/bin:/bin")
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert f"{old} is Python 3.11.7. {advice}" in done.stderr
 
 
 @pytest.fixture

@@ -1,7 +1,21 @@
 """Calibrated test-time prompt tuning for CLIP."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from importlib import metadata
+
+# Torch takes seconds to load, and `ctpt --help` does not need it.
+lazy from ctpt.calibration.metrics import ece
+lazy from ctpt.classifier import Classifier, load
+lazy from ctpt.errors import CtptError
+lazy from ctpt.experiments.external import save_run
+lazy from ctpt.experiments.options import extend_cfg
+lazy from ctpt.methods.evidence import Evidence
+lazy from ctpt.methods.losses import atfd
+lazy from ctpt.methods.method import Method, Tunable
+lazy from ctpt.methods.promptalign import PromptAlign
+lazy from ctpt.methods.registry import register_method
+lazy from ctpt.model.loaders import load_backbone
+lazy from ctpt.prediction import Prediction
+lazy from ctpt.training.swap import SwapPrompt
 
 __all__ = [
     "Classifier",
@@ -21,48 +35,4 @@ __all__ = [
     "save_run",
 ]
 
-if TYPE_CHECKING:
-    from ctpt.calibration.metrics import ece
-    from ctpt.classifier import Classifier, load
-    from ctpt.errors import CtptError
-    from ctpt.experiments.external import save_run
-    from ctpt.experiments.options import extend_cfg
-    from ctpt.methods.evidence import Evidence
-    from ctpt.methods.losses import atfd
-    from ctpt.methods.method import Method, Tunable
-    from ctpt.methods.promptalign import PromptAlign
-    from ctpt.methods.registry import register_method
-    from ctpt.model.loaders import load_backbone
-    from ctpt.prediction import Prediction
-    from ctpt.training.swap import SwapPrompt
-
-    __version__: str
-else:
-    # Imported on first use: torch takes seconds to load, and `ctpt --help` does not need it.
-    _HOMES = {
-        "Classifier": "ctpt.classifier",
-        "CtptError": "ctpt.errors",
-        "Evidence": "ctpt.methods.evidence",
-        "Method": "ctpt.methods.method",
-        "Prediction": "ctpt.prediction",
-        "PromptAlign": "ctpt.methods.promptalign",
-        "SwapPrompt": "ctpt.training.swap",
-        "Tunable": "ctpt.methods.method",
-        "atfd": "ctpt.methods.losses",
-        "ece": "ctpt.calibration.metrics",
-        "extend_cfg": "ctpt.experiments.options",
-        "load": "ctpt.classifier",
-        "load_backbone": "ctpt.model.loaders",
-        "register_method": "ctpt.methods.registry",
-        "save_run": "ctpt.experiments.external",
-    }
-
-    def __getattr__(name: str) -> Any:
-        if name == "__version__":
-            return import_module("importlib.metadata").version("ctpt")
-        if name not in _HOMES:
-            raise AttributeError(f"module 'ctpt' has no attribute {name!r}")
-        return getattr(import_module(_HOMES[name]), name)
-
-    def __dir__() -> list[str]:
-        return [*__all__, "__version__"]
+__version__ = metadata.version("ctpt")

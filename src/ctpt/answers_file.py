@@ -20,7 +20,7 @@ from ctpt.tables import as_csv
 
 FORMAT = 1
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 
 def check_suffix(path: Path) -> Path:
@@ -35,7 +35,7 @@ def features_folder(path: Path) -> Path:
 
 
 @contextmanager
-def opened(path: Path, settings: dict[str, Any], overwrite: bool) -> Iterator["AnswersFile"]:
+def opened(path: Path, settings: dict[str, Any], overwrite: bool) -> Iterator[AnswersFile]:
     """Hold the file for answers with these settings."""
     with sole_writer(_own_folder(path), path):
         if overwrite:

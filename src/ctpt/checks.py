@@ -6,11 +6,9 @@ import numbers
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import fields
-from typing import Any, TypeVar
+from typing import Any
 
 from ctpt.errors import InputError
-
-T = TypeVar("T")
 
 
 def spelling(name: object) -> str:
@@ -28,7 +26,7 @@ def choose(kind: str, name: object, choices: Iterable[str]) -> str:
     raise InputError(f"Unknown {kind} {name!r}.{hint} Choices: {', '.join(known.values())}.")
 
 
-def from_keywords(kind: type[T], given: Mapping[str, Any]) -> T:
+def from_keywords[T](kind: type[T], given: Mapping[str, Any]) -> T:
     """The dataclass `kind`, or an error that offers the nearest of its fields."""
     known = [field.name for field in fields(kind)]  # type: ignore[arg-type]
     return kind(**{choose("option", key, known): value for key, value in given.items()})

@@ -38,7 +38,7 @@ from ctpt.prediction import Prediction, class_list
 EMBEDDINGS_FORMAT = 1
 _ARGUMENTS = {*OPTIONS, "method", "checkpoint", "other", "precision", "device", "seed", "cache"}
 
-PathLike = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 
 class Classifier:
@@ -122,7 +122,7 @@ class Classifier:
             return features.new_empty(0, len(self.classes))
         return self._pipeline.answer(features, {}).log_probs
 
-    def adapt(self, images: Images) -> "Classifier":
+    def adapt(self, images: Images) -> Classifier:
         """A classifier that has learned from these unlabelled images, and answers new ones singly.
 
         It needs a stream or set method, such as `joint`, and also takes the result of `encode`.
@@ -137,7 +137,7 @@ class Classifier:
         fresh.answer(self._features(images), state)
         return _running(fresh.having(state=state))
 
-    def calibrate(self, images: Images, labels: Iterable[str | int]) -> "Classifier":
+    def calibrate(self, images: Images, labels: Iterable[str | int]) -> Classifier:
         """A classifier with the same answers, and confidences that are fitted on these labels.
 
         `labels` are names or indices. `images` may be the result of `encode`.
@@ -155,7 +155,7 @@ class Classifier:
             raise InputError("A threshold rests on labels. Call calibrate(images, labels) first.")
         return find_threshold(calibrator.confidence, calibrator.correct, accuracy)
 
-    def with_classes(self, classes: Iterable[str]) -> "Classifier":
+    def with_classes(self, classes: Iterable[str]) -> Classifier:
         """For other names, on the same weights, without what `adapt` and `calibrate` learned."""
         own = self._pipeline
         recipe = replace(own.recipe, classes=class_list(classes), state=None, calibrator=None)
@@ -234,10 +234,10 @@ class Classifier:
             raise InputError(f"A classifier's {name} cannot be assigned. Use {way}.")
         super().__setattr__(name, value)
 
-    def __copy__(self) -> "Classifier":
+    def __copy__(self) -> Classifier:
         return _running(self._pipeline)
 
-    def __deepcopy__(self, _: object) -> "Classifier":
+    def __deepcopy__(self, _: object) -> Classifier:
         return _running(self._pipeline)  # which never changes
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -78,7 +78,7 @@ def _checked_content(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
         version, about, checksum = (
             json.loads(entries[key]) for key in ("format", "classifier", "checksum")
         )
-    except (KeyError, SafetensorError, ValueError):
+    except KeyError, SafetensorError, ValueError:
         raise InputError(f"{path} is damaged, or is no file from Classifier.save.") from None
     check_format(path, version, FORMAT)
     if checksum != json_digest(about) or (tensors and about["learned"] != tensors_digest(tensors)):

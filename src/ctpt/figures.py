@@ -68,5 +68,5 @@ def _family_with(character: str) -> str | None:
 def _characters(font_file: str) -> frozenset[int]:
     try:
         return frozenset(ft2font.FT2Font(font_file).get_charmap())
-    except (OSError, RuntimeError):  # removed since matplotlib listed it
+    except OSError, RuntimeError:  # removed since matplotlib listed it
         return frozenset()

@@ -68,10 +68,10 @@ class Pipeline:
         return self.predictor.method.scope if self.recipe.state is None else "image"
 
     @cached_property
-    def in_fp32(self) -> "Pipeline":
+    def in_fp32(self) -> Pipeline:
         return Pipeline(self.backbone.in_fp32, self.recipe, self.cache)
 
-    def having(self, **learned: Any) -> "Pipeline":
+    def having(self, **learned: Any) -> Pipeline:
         """With another `state` or `calibrator`. All else is shared."""
         other = copy.copy(self)
         other.recipe = replace(self.recipe, **learned)

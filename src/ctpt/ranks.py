@@ -5,14 +5,12 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch.distributed as dist
 from torch import Tensor
 
 from ctpt.errors import CtptError
-
-T = TypeVar("T")
 
 
 def rank() -> int:
@@ -31,14 +29,14 @@ def connect() -> None:
 
 
 def _disconnect() -> None:
-    # Gloo's threads need the GIL to free the last message, and torch 2.4 joins them holding it.
+    # Gloo's threads need the GIL to free the last message, and torch may join them holding it.
     # A barrier would also release it, but a rank that has failed must not wait for the others.
     time.sleep(0.5)
     if dist.is_initialized():
         dist.destroy_process_group()
 
 
-def gather(value: T) -> list[T]:
+def gather[T](value: T) -> list[T]:
     """Every rank's `value`, on every rank, once all have arrived."""
     if count() == 1:
         return [value]
@@ -48,7 +46,7 @@ def gather(value: T) -> list[T]:
     return values
 
 
-def share(items: Sequence[T]) -> Sequence[T]:
+def share[T](items: Sequence[T]) -> Sequence[T]:
     """This rank's part."""
     return items[rank() :: count()]
 
@@ -63,7 +61,7 @@ def total(values: Tensor) -> Tensor:
     return summed.to(values.device)
 
 
-def on_first(action: Callable[[], T]) -> T:
+def on_first[T](action: Callable[[], T]) -> T:
     """Run `action` on rank 0. Every rank gets its result, or raises its error."""
     outcome: Any = None
     try:

@@ -33,13 +33,13 @@ class Split:
             groups[sample.label].append(sample)
         return groups
 
-    def few_shot(self, shots: int, rng: Random) -> "Split":
+    def few_shot(self, shots: int, rng: Random) -> Split:
         """`shots` samples of each class. The draws are CoOp's, given a generator in its state."""
         groups = self.by_class().values()
         drawn = (rng.sample(group, shots) if len(group) >= shots else group for group in groups)
         return replace(self, samples=[sample for group in drawn for sample in group])
 
-    def subsample_classes(self, which: str) -> "Split":
+    def subsample_classes(self, which: str) -> Split:
         """All classes, the first half (`base`) or the rest (`new`), labelled from 0."""
         half = math.ceil(len(self.classes) / 2)
         ranges = {
@@ -53,7 +53,7 @@ class Split:
         ]
         return Split(self.classes[start:stop], kept)
 
-    def limit(self, count: int, seed: int) -> "Split":
+    def limit(self, count: int, seed: int) -> Split:
         """`count` samples, taken from the classes in turn. A larger count extends a smaller one."""
         if count >= len(self.samples):
             return self

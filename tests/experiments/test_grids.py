@@ -17,7 +17,7 @@ from support import CLASSES, code_blocks, read_results, save_picture, write_benc
 @pytest.fixture
 def sweep(cli, root, weights, monkeypatch):
     """Runs a grid file with these keys, on the tiny model in the place of every backbone."""
-    monkeypatch.setattr("ctpt.calibration.reliability.save_reliability", lambda *_: None)
+    monkeypatch.setattr("ctpt.experiments.finished.save_reliability", lambda *_: None)
     monkeypatch.setattr("gc.collect", lambda: 0)  # it takes longer than a tiny run
     monkeypatch.setattr("ctpt.model.loaders.catalogue.fetch", lambda _: weights)
     write_benchmark(root, "caltech-101", "101_ObjectCategories", "Caltech101")

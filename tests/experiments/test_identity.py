@@ -77,6 +77,39 @@ def test_other_modules_count_but_comments_and_processes_do_not(monkeypatch):
     assert python("-c", program, PYTHONHASHSEED=1).stdout.strip() == expected
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "class regulariser:\n  weight: float = 3",
+        "import dataclasses\n@dataclasses.dataclass\nclass regulariser:\n  weight: float = 3",
+        "def regulariser():\n  class Term:\n    weight = 3",
+    ],
+)
+@pytest.mark.parametrize("lines", [1, 300])
+def test_the_line_of_a_class_does_not_count(source, lines, monkeypatch):
+    monkeypatch.setitem(sys.modules, "mine", type(sys)("mine"))
+    expected = digest_of(source, monkeypatch)
+    assert digest_of("\n" * lines + source, monkeypatch) == expected
+    assert digest_of(source.replace("3", "4"), monkeypatch) != expected
+
+
+@pytest.mark.parametrize(
+    ("statement", "call"),
+    [("import later", "later.offset()"), ("from later import offset", "offset()")],
+)
+def test_a_lazy_import_counts_as_a_plain_one(statement, call, monkeypatch):
+    source = f"{statement}\ndef regulariser(): return {call}"
+    Path("later.py").write_text("def offset(): return 8")
+    monkeypatch.syspath_prepend(Path.cwd())
+    assert digest_of(f"lazy {source}", monkeypatch) == digest_of(source, monkeypatch)
+    del sys.modules["later"]
+
+
+def test_a_lazy_import_that_is_never_needed_may_be_missing(monkeypatch):
+    source = "lazy import absent\ndef regulariser(plot=False): return plot and absent.plot(2)"
+    assert digest_of(source, monkeypatch) != digest_of(source.replace("2", "3"), monkeypatch)
+
+
 def report(cli, *folders):
     return list(csv.DictReader(io.StringIO(cli("report", *folders, "--format", "csv").out)))
 

@@ -18,7 +18,7 @@ LABELS = np.arange(100) % 2
 
 @pytest.fixture(autouse=True)
 def _no_diagrams(monkeypatch):
-    monkeypatch.setattr("ctpt.calibration.reliability.save_reliability", lambda *_: None)
+    monkeypatch.setattr("ctpt.experiments.finished.save_reliability", lambda *_: None)
 
 
 @pytest.fixture

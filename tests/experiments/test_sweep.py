@@ -19,9 +19,7 @@ TRAINING = ["OPTIM.MAX_EPOCH", 1, "DATASET.NUM_SHOTS", 1, "--train-on", "eurosat
 
 @pytest.fixture
 def sweep(cli, root, weights, monkeypatch):
-    monkeypatch.setattr(
-        "ctpt.calibration.reliability.save_reliability", lambda *_: None
-    )  # for speed
+    monkeypatch.setattr("ctpt.experiments.finished.save_reliability", lambda *_: None)  # for speed
 
     def run(table, *args, **more):
         flags = ["--root", root, "--backbones", weights, "--seeds", 1, "--datasets", "eurosat"]

@@ -87,7 +87,7 @@ def test_maples_prompts_reach_every_block(vit, depth):
     prompts = list(torch.randn(depth, 8, 128))
     given = [x.clone() for x in prompts]
     assert errors(vit, prompts).max() < 0.01
-    assert all(map(torch.equal, prompts, given))
+    assert all(map(torch.equal, prompts, given, strict=True))
 
 
 def test_a_model_with_the_exact_gelu(vit):

@@ -99,8 +99,6 @@ def test_threads_that_overlap_leave_the_callers_tf32_as_it_was():
 
 
 def test_a_switch_that_followed_the_global_one_goes_on_following_it():
-    if not hasattr(torch.backends, "fp32_precision"):
-        pytest.skip("needs torch 2.9")
     torch.backends.cuda.matmul.fp32_precision = "none"
     with torch.backends.flags(fp32_precision="tf32"), switches.exact_products:
         assert torch.backends.cuda.matmul.fp32_precision == "ieee"

@@ -11,6 +11,8 @@ import clip
 import pytest
 import torch
 from safetensors.torch import save, save_file
+from torch.jit._script import script
+from torch.jit._trace import trace
 from torch.testing import assert_close
 
 import literal
@@ -18,6 +20,7 @@ from ctpt import Classifier, CtptError, load_backbone
 from ctpt.model.loaders import catalogue
 from ctpt.model.loaders.catalogue import BACKBONES, HUB_FILE, fetch
 from ctpt.model.loaders.sources import find_backbone
+from ctpt.model.weights import read_tensors
 from support import CLASSES, picture, point_hub_at, tiny_clip
 
 CONTENT = b"the weights"
@@ -95,8 +98,8 @@ def test_a_failed_download_says_what_to_do_and_leaves_nothing(served, tmp_path, 
 def test_every_kind_of_file_holds_the_same_model(vit, weights, tmp_path):
     torch.save(vit.state_dict(), tmp_path / "state.pt")
     inputs = (torch.zeros(1, 3, 32, 32), clip.tokenize("a"))
-    torch.jit.trace(vit, inputs, check_trace=False).save(tmp_path / "script.pt")
-    sources = [vit, weights, "state.pt", "script.pt", torch.jit.load(tmp_path / "script.pt")]
+    (traced := trace(vit, inputs, check_trace=False)).save("script.pt")
+    sources = [vit, weights, "state.pt", "script.pt", traced]
     assert len({load_backbone(source).fingerprint for source in sources}) == 1
 
 
@@ -131,9 +134,35 @@ class Eager(torch.nn.Module):
 
 @pytest.mark.filterwarnings("ignore")
 def test_a_torchscript_archive_that_runs_code_on_loading_is_refused():
-    torch.jit.script(Eager()).save("eager.pt")
+    script(Eager()).save("eager.pt")
     with pytest.raises(CtptError, match="would run code"):
         load_backbone("eager.pt")
+
+
+class Masked(torch.nn.Module):
+    """With a tensor that is no weight, as CLIP's attention mask, and weights of every layout."""
+
+    def __init__(self):
+        super().__init__()
+        self.mask, self.sizes = torch.ones(2, 2), [1, 2]
+        self.layers = torch.nn.Sequential(torch.nn.Linear(3, 4, False), torch.nn.BatchNorm1d(4))
+        self.part = torch.nn.Parameter(torch.randn(5, 6).half()[2:, ::2].T)
+        self.register_buffer("empty", torch.ones(0))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_torchscript_archive_gives_its_state_dict():
+    script(module := Masked()).save("masked.pt")
+    assert_close(read_tensors(Path("masked.pt")), dict(module.state_dict()), atol=0, rtol=0)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_torchscript_archive_with_a_changed_value_is_refused():
+    script(module := Masked()).save(path := Path("masked.pt"))
+    values = module.layers[0].weight.detach().numpy().tobytes()
+    path.write_bytes(path.read_bytes().replace(values, values[::-1]))
+    with pytest.raises(CtptError, match=r"masked\.pt is damaged"):
+        read_tensors(path)
 
 
 def test_weights_of_an_edited_architecture_are_refused(vit, tmp_path):

@@ -2,6 +2,7 @@
 
 import copy
 import shutil
+import sys
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -104,6 +105,17 @@ def test_views_depend_on_the_seed_and_the_epoch_but_not_on_workers(tmp_path):
     assert not torch.equal(both[0].views[:, 0], both[0].views[:, 1])
     assert not torch.equal(both[0].views, both[2].views)
     assert not torch.equal(both[0].views, load(2, [0])[0].views)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems start workers afresh")
+def test_workers_need_no_main_guard_in_the_users_script():
+    save_picture(Path("a.png"), 0)
+    Path("mine.py").write_text(
+        "import torch\nfrom ctpt.training.batches import Batches\n"
+        "batches = Batches(lambda image: torch.zeros(3, 8, 8), 1, 0)\n"
+        "print(len(list(batches.load([(0, [('a.png', 0)] * 3)], workers=1))))"
+    )
+    assert python("mine.py").stdout == "3\n"
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ class Calibrator:
     correct: Tensor  # [N]
 
     @classmethod
-    def fit(cls, log_probs: Tensor, labels: Tensor) -> "Calibrator":
+    def fit(cls, log_probs: Tensor, labels: Tensor) -> Calibrator:
         """The posterior mean, from log-probabilities [N, C] and the true labels [N].
 
         Only whether the top answer is right counts. A fit to all classes would serve the rare

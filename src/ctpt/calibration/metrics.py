@@ -12,7 +12,7 @@ from ctpt.errors import InputError
 
 BINS = 20
 
-Values = ArrayLike | Tensor
+type Values = ArrayLike | Tensor
 
 
 class Bins(NamedTuple):

@@ -1,6 +1,6 @@
 """The `ctpt` command. Each subcommand is a module with `add_arguments` and `main`.
 
-Those modules import torch inside `main`, so that `--help` answers at once.
+Those modules import lazily whatever needs torch, so that `--help` answers at once.
 """
 
 import argparse
@@ -37,7 +37,8 @@ def program(argv: Sequence[str] | None = None) -> int:
     try:
         return main(argv)
     finally:
-        gc.freeze()
+        if "triton" not in sys.modules:  # It would report its frozen objects as leaks.
+            gc.freeze()
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -22,17 +22,25 @@ from dataclasses import asdict
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ctpt.checks import integer, number
 from ctpt.cli.prompts import add_prompt_arguments
 from ctpt.errors import InputError, MissingError, report_unreadable
 from ctpt.names import class_names
-
-if TYPE_CHECKING:
-    from ctpt.model.backbone import Backbone
-    from ctpt.paper.measure import Dataset
-    from ctpt.paper.study import Finding, Plan
+lazy from ctpt.calibration.temperature import HIGHEST, LOWEST
+lazy from ctpt.experiments.data import Data
+lazy from ctpt.experiments.downloads import benchmark_named, with_data
+lazy from ctpt.experiments.setup import configure, folder_label
+lazy from ctpt.model.backbone import Backbone
+lazy from ctpt.model.loaders import load_backbone
+lazy from ctpt.model.loaders.sources import backbone_label
+lazy from ctpt.paper.analysis import run_studies
+lazy from ctpt.paper.measure import Dataset, dispersions
+lazy from ctpt.paper.plots.ranking import rank_correlation
+lazy from ctpt.paper.study import Finding, Plan
+lazy from ctpt.paper.templates import candidates
+lazy from ctpt.tables import render_records
 
 _OF_PROMPTS = ["prompts", "atfd", "tsne", "pareto", "ranks"]
 _LIBRARIES = {"tsne": "sklearn", "tsne-tuned": "sklearn", "ranks": "scipy"}
@@ -69,11 +77,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from ctpt.model.loaders import load_backbone
-    from ctpt.paper.analysis import run_studies
-    from ctpt.paper.measure import dispersions
-    from ctpt.paper.plots.ranking import rank_correlation
-
     _check_extras(args.studies)
     plan = _plan(args)
     args.output_dir = args.output_dir or _default_folder(args)
@@ -87,7 +90,7 @@ def main(args: argparse.Namespace) -> None:
         list[str](),
     )
 
-    def readable(dataset: "Dataset") -> "Dataset":
+    def readable(dataset: Dataset) -> Dataset:
         kept, errors = dataset.readable(backbone)
         unreadable.extend(map(str, errors))
         return kept
@@ -112,9 +115,6 @@ def _check_extras(studies: list[str]) -> None:
 
 def _default_folder(args: argparse.Namespace) -> Path:
     """Named for all that changes a study, so that one never replaces another."""
-    from ctpt.experiments.setup import folder_label
-    from ctpt.model.loaders.sources import backbone_label
-
     add_arguments(parser := argparse.ArgumentParser())
     unnamed = ("studies", "datasets", "backbone", "root", "cache", "download", "device")
     changed = {
@@ -125,11 +125,7 @@ def _default_folder(args: argparse.Namespace) -> Path:
     )
 
 
-def _plan(args: argparse.Namespace) -> "Plan":
-    from ctpt.calibration.temperature import HIGHEST, LOWEST
-    from ctpt.paper.study import Plan
-    from ctpt.paper.templates import candidates
-
+def _plan(args: argparse.Namespace) -> Plan:
     if args.limit is not None:
         integer("--limit", args.limit, 1)
     temperature = 1.0 if args.temperature is None else args.temperature
@@ -146,12 +142,7 @@ def _root(args: argparse.Namespace) -> str:
     return args.root or os.environ.get("DATA", "")
 
 
-def _dataset(name: str, args: argparse.Namespace) -> "Dataset":
-    from ctpt.experiments.data import Data
-    from ctpt.experiments.downloads import benchmark_named, with_data
-    from ctpt.experiments.setup import configure
-    from ctpt.paper.measure import Dataset
-
+def _dataset(name: str, args: argparse.Namespace) -> Dataset:
     def read(cfg: Any) -> Dataset:
         data = Data(cfg)
         data.check_outside(args.output_dir)
@@ -163,11 +154,11 @@ def _dataset(name: str, args: argparse.Namespace) -> "Dataset":
     return with_data(configure(name, None, options, _root(args)), read, args.download)
 
 
-def _distinct(datasets: list["Dataset"]) -> list["Dataset"]:
+def _distinct(datasets: list[Dataset]) -> list[Dataset]:
     return [dataset for place, dataset in enumerate(datasets) if dataset not in datasets[:place]]
 
 
-def _fitting_dataset(args: argparse.Namespace) -> "Dataset | None":
+def _fitting_dataset(args: argparse.Namespace) -> Dataset | None:
     if "temperature" not in args.studies or args.temperature is not None:
         return None
     try:
@@ -180,8 +171,6 @@ def _fitting_dataset(args: argparse.Namespace) -> "Dataset | None":
 
 
 def _class_lists(args: argparse.Namespace) -> dict[str, list[str]]:
-    from ctpt.experiments.downloads import benchmark_named
-
     lists: dict[str, list[str]] = {}
     for name in dict.fromkeys(args.datasets):
         if name.lower().endswith(".txt"):
@@ -201,10 +190,8 @@ def _class_lists(args: argparse.Namespace) -> dict[str, list[str]]:
 
 
 def _save(
-    name: str, finding: "Finding", plan: "Plan", backbone: "Backbone", args: argparse.Namespace
+    name: str, finding: Finding, plan: Plan, backbone: Backbone, args: argparse.Namespace
 ) -> None:
-    from ctpt.tables import render_records
-
     settings = {key: vars(args)[key] for key in ("datasets", "split", "limit", "views")}
     settings |= {"backbone": backbone.name, "precision": backbone.hardware.precision}
     path = args.output_dir.expanduser() / name

@@ -4,6 +4,10 @@ import argparse
 import shutil
 from pathlib import Path
 
+lazy from tabulate import tabulate
+
+lazy from ctpt.images.cache import FeatureStore, GradientStore, cache_folder
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("action", nargs="?", default="show", choices=["show", "clear"])
@@ -15,10 +19,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from tabulate import tabulate
-
-    from ctpt.images.cache import FeatureStore, GradientStore, cache_folder
-
     root = cache_folder(args.dir or True)
     assert root is not None
     stores = FeatureStore.all_in(root)

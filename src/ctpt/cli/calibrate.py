@@ -15,6 +15,9 @@ from ctpt.cli.arguments import add_classifier_arguments, add_saving_arguments, s
 from ctpt.cli.inputs import build_classifier, class_places, encode_readable
 from ctpt.errors import report_unreadable
 from ctpt.names import reading
+lazy from ctpt.datasets.folder import read_folder
+lazy from ctpt.labels import label_indices
+lazy from ctpt.methods.other import OTHER
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,10 +30,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from ctpt.datasets.folder import read_folder
-    from ctpt.labels import label_indices
-    from ctpt.methods.other import OTHER
-
     output, accuracies = saving_path(args), [number("--accuracy", x, 0, 1) for x in args.accuracy]
     split = read_folder(args.labelled.expanduser(), "val", args.class_names)
     if args.classes or args.classifier:

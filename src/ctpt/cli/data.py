@@ -8,13 +8,15 @@ import argparse
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+lazy from tabulate import tabulate
 
 from ctpt.checks import choose
 from ctpt.errors import CtptError, InputError, MissingError
-
-if TYPE_CHECKING:
-    from ctpt.datasets.layout import Benchmark
+lazy from ctpt.datasets.benchmarks import BENCHMARKS
+lazy from ctpt.datasets.layout import Benchmark
+lazy from ctpt.datasets.verify import is_absent, verify
+lazy from ctpt.experiments.downloads import advice, benchmark_named, get
 
 AFTER_INTERRUPT = "Run the same command again to go on from here."
 
@@ -41,10 +43,7 @@ def main(args: argparse.Namespace) -> int:
     return int(failures > 0)
 
 
-def _benchmarks(names: list[str]) -> list["Benchmark"]:
-    from ctpt.datasets.benchmarks import BENCHMARKS
-    from ctpt.experiments.downloads import benchmark_named
-
+def _benchmarks(names: list[str]) -> list[Benchmark]:
     by_name = {benchmark.aliases.split()[0]: benchmark for benchmark in BENCHMARKS.values()}
     if "all" in map(str.lower, names):
         return list(by_name.values())
@@ -52,10 +51,7 @@ def _benchmarks(names: list[str]) -> list["Benchmark"]:
     return list(dict.fromkeys(found))
 
 
-def _get(benchmark: "Benchmark", root: Path) -> None:
-    from ctpt.datasets.verify import is_absent, verify
-    from ctpt.experiments.downloads import get
-
+def _get(benchmark: Benchmark, root: Path) -> None:
     if is_absent(benchmark, root):
         get(benchmark, root)
     elif problems := verify(benchmark, root).problems:
@@ -65,12 +61,7 @@ def _get(benchmark: "Benchmark", root: Path) -> None:
         print(f"{benchmark.name} is already in {root}")
 
 
-def _check(benchmarks: list["Benchmark"], root: Path, named: bool) -> int:
-    from tabulate import tabulate
-
-    from ctpt.datasets.verify import is_absent, verify
-    from ctpt.experiments.downloads import advice
-
+def _check(benchmarks: list[Benchmark], root: Path, named: bool) -> int:
     if not root.is_dir():
         raise MissingError(f"No such folder: {root}")
     rows, problems = [], []

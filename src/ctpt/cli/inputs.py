@@ -4,18 +4,19 @@ import argparse
 from ast import literal_eval
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import torch
+lazy from torch import Tensor
 
 from ctpt.cli.arguments import RECIPE
 from ctpt.errors import ImageError, InputError, MissingError
 from ctpt.images.listing import by_extension, note_other_files, once_each, scan
 from ctpt.methods.settings import OPTIONS
 from ctpt.names import class_names, reading
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from ctpt.classifier import Classifier
+lazy from ctpt.classifier import Classifier, load
+lazy from ctpt.classifier_file import read
+lazy from ctpt.methods.registry import find_method
 
 
 def class_places(args: argparse.Namespace) -> dict[str, int]:
@@ -30,12 +31,8 @@ def class_places(args: argparse.Namespace) -> dict[str, int]:
 
 def build_classifier(
     classes: list[str], args: argparse.Namespace, set_cache: Path | None = None
-) -> "Classifier":
+) -> Classifier:
     """`set_cache` keeps the features of a stream or set method, unless there is a `--cache`."""
-    from ctpt.classifier import Classifier, load
-    from ctpt.classifier_file import read
-    from ctpt.methods.registry import find_method
-
     given = {name: x for name in (*RECIPE, *OPTIONS) if (x := getattr(args, name)) is not None}
     given |= dict(map(_own_option, args.option))
     saved = args.classifier and read(args.classifier.expanduser()).recipe
@@ -56,11 +53,9 @@ def find_images(names: list[str]) -> list[str]:
 
 
 def encode_readable(
-    classifier: "Classifier", paths: list[str]
-) -> tuple["Tensor", list[int], list[str]]:
+    classifier: Classifier, paths: list[str]
+) -> tuple[Tensor, list[int], list[str]]:
     """The view features of the images that can be read, their places, and the others' errors."""
-    import torch
-
     encoded = classifier.encoder.encode_on_all_ranks(paths, as_stored=False)
     kept = [place for place, x in enumerate(encoded) if not isinstance(x, ImageError)]
     errors = [str(x) for x in encoded if isinstance(x, ImageError)]

@@ -11,20 +11,23 @@ import argparse
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from tqdm import tqdm
 
 from ctpt.checks import integer, number
 from ctpt.cli.arguments import add_classifier_arguments
 from ctpt.cli.inputs import build_classifier, class_places, find_images
 from ctpt.errors import ImageError, InputError
-
-if TYPE_CHECKING:
-    from ctpt.classifier import Classifier
-    from ctpt.prediction import Prediction
+lazy from ctpt.answers_file import check_suffix, features_folder, opened
+lazy from ctpt.classifier import Classifier
+lazy from ctpt.cli.printing import print_json, print_table
+lazy from ctpt.prediction import Prediction
+lazy from ctpt.progress import progress
 
 AFTER_INTERRUPT = "With --output, the same command goes on from here."
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,8 +42,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from ctpt.answers_file import check_suffix, features_folder
-
     integer("--top-k", args.top_k, 1)
     number("--threshold", args.threshold, 0, 1)
     if args.output and args.json:
@@ -62,7 +63,7 @@ def main(args: argparse.Namespace) -> int:
 
 class _Run:
     def __init__(
-        self, classifier: "Classifier", places: dict[str, int], args: argparse.Namespace
+        self, classifier: Classifier, places: dict[str, int], args: argparse.Namespace
     ) -> None:
         self.classifier, self.args, self.unreadable = classifier, args, 0
         self.names, self.indices = classifier.classes, list(places.values())
@@ -70,16 +71,12 @@ class _Run:
         self.indices += range(after, after + len(self.names) - len(places))
 
     def show(self, paths: list[str]) -> None:
-        from ctpt.cli.printing import print_json, print_table
-
         if self.args.json:
             print_json(self._rows(paths))
         else:
             print_table(self._rows(paths), paths, self.names)
 
     def write(self, paths: list[str], output: Path) -> None:
-        from ctpt.answers_file import opened
-
         settings = self.classifier.describe() | {"indices": self.indices}
         settings |= {"top_k": self.args.top_k, "threshold": self.args.threshold}
         with opened(output, settings, self.args.overwrite) as file:
@@ -91,10 +88,6 @@ class _Run:
         print(f"{output} holds {len(file):,} answers, of which {new:,} are new.")
 
     def _rows(self, paths: list[str]) -> Iterator[Row]:
-        from tqdm import tqdm
-
-        from ctpt.progress import progress
-
         classifier = self.classifier
         if (
             classifier.scope == "set"
@@ -110,7 +103,7 @@ class _Run:
             else:
                 yield {"path": path, **self._describe(answer)}
 
-    def _describe(self, answer: "Prediction") -> Row:
+    def _describe(self, answer: Prediction) -> Row:
         abstained = answer.confidence < self.args.threshold
         best = answer.log_probs.argsort(descending=True, stable=True)[: self.args.top_k]
         ranked = zip(best.tolist(), answer.probabilities[best].tolist(), strict=True)

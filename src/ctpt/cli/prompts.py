@@ -13,6 +13,10 @@ from pathlib import Path
 from ctpt.checks import integer
 from ctpt.cli.arguments import MODEL, add_flags
 from ctpt.names import class_names
+lazy from ctpt.model.loaders import load_backbone
+lazy from ctpt.paper.measure import dispersions
+lazy from ctpt.paper.templates import candidates
+lazy from ctpt.tables import render_records
 
 STYLES = ["text", "markdown", "latex", "csv"]
 
@@ -39,11 +43,6 @@ def add_prompt_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from ctpt.model.loaders import load_backbone
-    from ctpt.paper.measure import dispersions
-    from ctpt.paper.templates import candidates
-    from ctpt.tables import render_records
-
     top = None if args.top is None else integer("--top", args.top, 1)
     classes, prompts = class_names(args.classes), candidates(args.prompts, args.candidates)
     backbone = load_backbone(args.backbone, args.device, args.precision)

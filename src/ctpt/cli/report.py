@@ -17,6 +17,11 @@ from ctpt.cli.prompts import STYLES
 from ctpt.errors import InputError, MissingError
 from ctpt.experiments.table_options import LAYOUTS, TableOptions
 from ctpt.notes import note
+lazy from ctpt.experiments.diagrams import draw_reliability, draw_risk_coverage
+lazy from ctpt.experiments.report import Report
+lazy from ctpt.experiments.runs import find_runs
+lazy from ctpt.paper.protocol import published, why_unpublished
+lazy from ctpt.tables import write_table
 
 _SUFFIXES = {".md": "markdown", ".tex": "latex", ".csv": "csv"}
 
@@ -41,12 +46,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from ctpt.experiments.diagrams import draw_reliability, draw_risk_coverage
-    from ctpt.experiments.report import Report
-    from ctpt.experiments.runs import find_runs
-    from ctpt.paper.protocol import published, why_unpublished
-    from ctpt.tables import write_table
-
     options = _options(args)
     runs, notes = find_runs(folder.expanduser() for folder in args.folders)
     if not runs:

@@ -12,6 +12,8 @@ from typing import Any
 
 from ctpt.errors import InputError
 from ctpt.methods.imports import import_methods
+lazy from ctpt.experiments.downloads import with_data
+lazy from ctpt.experiments.setup import build_trainer, configure
 
 AFTER_INTERRUPT = "Run the same command again to go on from here."
 
@@ -77,9 +79,6 @@ def main(args: argparse.Namespace) -> None:
     flags = {key: value for _, key, _ in _FLAGS if (value := vars(args)[key]) not in (None, "")}
 
     import_modules(args)
-
-    from ctpt.experiments.downloads import with_data
-    from ctpt.experiments.setup import build_trainer, configure
 
     root = os.environ.get("DATA", "")
     start = args.model_dir + ("" if args.load_epoch is None else f"-{args.load_epoch}")

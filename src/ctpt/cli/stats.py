@@ -11,6 +11,8 @@ from pathlib import Path
 
 from ctpt.checks import integer
 from ctpt.cli.arguments import MODEL, add_flags
+lazy from ctpt.experiments.setup import build_trainer, configure
+lazy from ctpt.experiments.statistics import compute_statistics
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,9 +29,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from ctpt.experiments.setup import build_trainer, configure
-    from ctpt.experiments.statistics import compute_statistics
-
     options = {
         "TRAINER.NAME": "PromptAlignCTPT",
         "MODEL.BACKBONE.NAME": args.backbone,

@@ -23,18 +23,22 @@ import shlex
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ctpt.checks import choose, integer
 from ctpt.cli.run import add_option_arguments, import_modules, option_pairs
 from ctpt.errors import InputError
 from ctpt.experiments.table_options import TableOptions
 from ctpt.notes import note
-
-if TYPE_CHECKING:
-    from ctpt.experiments.grid import Grid, GridData
-    from ctpt.experiments.runs import Run
-    from ctpt.experiments.sweep import Sweep
+lazy from ctpt import ranks
+lazy from ctpt.experiments.grid import Grid, GridData
+lazy from ctpt.experiments.grid_file import read_grid, told_apart
+lazy from ctpt.experiments.report import Report
+lazy from ctpt.experiments.runs import Run
+lazy from ctpt.experiments.sweep import Sweep
+lazy from ctpt.paper.protocol import published
+lazy from ctpt.paper.tables import TABLES
+lazy from ctpt.tables import write_table
 
 AFTER_INTERRUPT = "Run the same command again to go on from here."
 
@@ -69,8 +73,6 @@ def main(args: argparse.Namespace) -> int:
     seeds = [integer("--seeds", int(s) if s.isdecimal() else s, 0) for s in args.seeds or ()]
     import_modules(args)
 
-    from ctpt.experiments.sweep import Sweep
-
     grid = _narrowed(_grid(args.table), args)
     grid = replace(grid, seeds=seeds or grid.seeds, overrides=pairs)
     sweep = Sweep(grid, args.download, args.scratch_cache, shard)
@@ -81,16 +83,13 @@ def main(args: argparse.Namespace) -> int:
     return _conclude(sweep.run(), grid, is_whole=shard[1] == 1)
 
 
-def _grid(name: str) -> "Grid":
-    from ctpt.experiments.grid_file import read_grid
-    from ctpt.paper.tables import TABLES
-
+def _grid(name: str) -> Grid:
     if (path := Path(name).expanduser()).suffix or path.name != name:
         return read_grid(path)
     return TABLES[choose("table", f"table{name}" if name.isdecimal() else name, TABLES)]
 
 
-def _narrowed(grid: "Grid", args: argparse.Namespace) -> "Grid":
+def _narrowed(grid: Grid, args: argparse.Namespace) -> Grid:
     return replace(
         grid,
         only=[choose("row", name, (x.name for x in grid.variants)) for name in args.rows or ()],
@@ -118,17 +117,14 @@ def _pairs(args: argparse.Namespace) -> dict[str, Any]:
     return option_pairs(args)
 
 
-def _datasets(grid: "Grid", names: list[str]) -> list["GridData"]:
+def _datasets(grid: Grid, names: list[str]) -> list[GridData]:
     """A name that the grid has keeps the root and the title that it has there."""
-    from ctpt.experiments.grid import GridData
-    from ctpt.experiments.grid_file import told_apart
-
     own = [data for data in grid.datasets if isinstance(data, GridData)]
     known = {data.dataset: data for data in own} | {x.title or x.dataset: x for x in own}
     return told_apart([known.get(name, GridData(name)) for name in names])
 
 
-def _checkpoints(table: "Grid", given: list[str]) -> dict[str, str]:
+def _checkpoints(table: Grid, given: list[str]) -> dict[str, str]:
     known = [row.start.name for row in table.variants if row.start]
     if given and not known:
         raise InputError("No row of this table starts from a checkpoint.")
@@ -137,10 +133,7 @@ def _checkpoints(table: "Grid", given: list[str]) -> dict[str, str]:
     return {choose("prompt", name, known): path for name, path in (x.split("=", 1) for x in given)}
 
 
-def _conclude(sweep: "Sweep", grid: "Grid", is_whole: bool) -> int:
-    from ctpt import ranks
-    from ctpt.experiments.runs import Run
-
+def _conclude(sweep: Sweep, grid: Grid, is_whole: bool) -> int:
     status = int(bool(sweep.failures or (sweep.groups and not sweep.finished)))
     if ranks.rank() > 0:
         return status
@@ -158,11 +151,7 @@ def _conclude(sweep: "Sweep", grid: "Grid", is_whole: bool) -> int:
     return status
 
 
-def _show_table(runs: list["Run"], grid: "Grid") -> None:
-    from ctpt.experiments.report import Report
-    from ctpt.paper.protocol import published
-    from ctpt.tables import write_table
-
+def _show_table(runs: list[Run], grid: Grid) -> None:
     order = list(dict.fromkeys(run.settings["dataset"] for run in runs))
     options = replace(grid.table, datasets=grid.table.datasets or order)
     try:

@@ -10,6 +10,8 @@ import re
 from pathlib import Path
 
 from ctpt.errors import InputError
+lazy from ctpt.experiments.folder import RunFolder
+lazy from ctpt.experiments.scaling import fit_run, scale_run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,9 +22,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from ctpt.experiments.folder import RunFolder
-    from ctpt.experiments.scaling import fit_run, scale_run
-
     runs = [run.expanduser() for run in args.runs]
     if args.output_dir and len(runs) != 1:
         raise InputError(f"--output-dir takes one run to scale, got {len(runs)}.")

@@ -12,8 +12,8 @@ from ctpt.experiments.comparison import TESTED, compare
 from ctpt.experiments.grouping import Row
 from ctpt.experiments.runs import Run
 
-Cell = dict[str, Any]  # by the names of the CSV's columns
-Published = Callable[[dict[str, Any], str], float | None]  # from a run's settings and a metric
+type Cell = dict[str, Any]  # by the names of the CSV's columns
+type Published = Callable[[dict[str, Any], str], float | None]  # from a run's settings and a metric
 
 _CHANCE = {"accuracy": ("low", "high"), "ece": ("low", "high", "floor")}
 

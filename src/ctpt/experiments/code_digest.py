@@ -4,6 +4,7 @@ It follows the functions, classes and values that the method refers to. Comments
 the rest of the user's file do not count, and well-known libraries count by name alone.
 """
 
+import dis
 import hashlib
 import inspect
 import sys
@@ -11,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import PurePath
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, LazyImportType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from torch import Tensor
 
 from ctpt.files import json_digest
 
+_LINE = "__firstlineno__"
 _PLAIN = (
     *(type(None), bool, int, float, complex, str, bytes, range, slice, PurePath),
     *(np.generic, np.dtype, torch.dtype),
@@ -68,12 +70,13 @@ def _parts(thing: Any) -> list[Any]:
     if isinstance(thing, property):
         return [thing.fget]
     if isinstance(thing, CodeType):
-        return [thing.co_code, thing.co_names, thing.co_consts]
+        return _code_parts(thing)
     wrapped = [thing.__wrapped__] if "__wrapped__" in getattr(thing, "__dict__", ()) else []
     if isinstance(thing, FunctionType) and _is_users(thing.__globals__.get("__name__", "")):
         return _function_parts(thing)
     if isinstance(thing, type) and _is_users(thing.__module__):
         members = {k: v for k, v in vars(thing).items() if callable(v) or not k.startswith("__")}
+        members.pop("__annotate_func__", None)  # Its closure holds the class's line number.
         return [thing.__bases__, members]
     if isinstance(thing, ModuleType | type) or inspect.isroutine(thing):
         return [getattr(thing, "__name__", ""), *wrapped]
@@ -84,9 +87,17 @@ def _parts(thing: Any) -> list[Any]:
     return [type(thing), getattr(thing, "__dict__", {}), slots, *wrapped]
 
 
+def _code_parts(code: CodeType) -> list[Any]:
+    if _LINE not in code.co_names:
+        return [code.co_code, code.co_names, code.co_consts]
+    # The body of a class begins by storing its line number.
+    steps = [(step.opname, step.argval) for step in dis.get_instructions(code)]
+    return steps[[value for _, value in steps].index(_LINE) :]
+
+
 def _function_parts(function: FunctionType) -> list[Any]:
     names = list(dict.fromkeys(_names(function.__code__)))
-    used = [function.__globals__[name] for name in names if name in function.__globals__]
+    used = list(_values(function.__globals__, names))
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # not assigned yet
             used.append(cell.cell_contents)
@@ -100,8 +111,15 @@ def _members(module: object, names: list[str], above: tuple[object, ...]) -> lis
     """What `module.name` can reach in one of the user's modules."""
     if not isinstance(module, ModuleType) or module in above or not _is_users(module.__name__):
         return []
-    members = [vars(module)[name] for name in names if name in vars(module)]
+    members = list(_values(vars(module), names))
     return members + [x for member in members for x in _members(member, names, (*above, module))]
+
+
+def _values(namespace: Mapping[str, Any], names: list[str]) -> Iterator[Any]:
+    """Those of the names that it has. A lazy import is carried out, unless it cannot be."""
+    for value in (namespace[name] for name in names if name in namespace):
+        with suppress(ImportError):
+            yield value.resolve() if isinstance(value, LazyImportType) else value
 
 
 def _names(code: CodeType) -> Iterator[str]:

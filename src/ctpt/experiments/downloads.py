@@ -4,7 +4,7 @@ import shlex
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ctpt import ranks
 from ctpt.datasets.benchmarks import BENCHMARKS
@@ -14,8 +14,6 @@ from ctpt.datasets.transfer import address, in_units, locate
 from ctpt.datasets.verify import is_absent
 from ctpt.errors import MissingError
 from ctpt.experiments.data import known_source
-
-T = TypeVar("T")
 
 
 def benchmark_named(name: str) -> Benchmark | None:
@@ -57,7 +55,7 @@ def absent_benchmark(cfg: Any) -> tuple[Benchmark, Path] | None:
     return (benchmark, root.absolute()) if benchmark and is_absent(benchmark, root) else None
 
 
-def with_data(cfg: Any, build: Callable[[Any], T], download: bool, ask: bool = True) -> T:
+def with_data[T](cfg: Any, build: Callable[[Any], T], download: bool, ask: bool = True) -> T:
     """`build(cfg)`, tried again after a download if the benchmark is absent and the user agrees."""
     absent = absent_benchmark(cfg)
     try:

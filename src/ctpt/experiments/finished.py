@@ -10,8 +10,11 @@ from ctpt.calibration.scores import Scores
 from ctpt.checks import spelling
 from ctpt.experiments.folder import RunFolder
 from ctpt.experiments.identity import images_digest
+lazy from ctpt.calibration.reliability import save_reliability  # matplotlib is slow to import
 
-Fitted = dict[str, list[str]]  # the hashes of images whose labels were used, by what they served
+type Fitted = dict[
+    str, list[str]
+]  # the hashes of images whose labels were used, by what they served
 
 _COLUMNS = [("index", np.int64), ("label", np.int64), ("atfd", np.float64), ("image_hash", "S16")]
 
@@ -25,7 +28,7 @@ class SavedAnswers:
     indices: np.ndarray  # [N], each image's place in the split
 
     @classmethod
-    def read(cls, path: Path) -> "SavedAnswers":
+    def read(cls, path: Path) -> SavedAnswers:
         journal = RunFolder(path).journal()
         rows = (tuple(record[name] for name, _ in _COLUMNS) for record in journal.records())
         columns = np.fromiter(rows, _COLUMNS)
@@ -43,8 +46,6 @@ def finish(
     folder: RunFolder, answers: SavedAnswers, details: dict[str, Any], fitted: Fitted
 ) -> tuple[dict[str, Any], Scores]:
     """Score the folder's answers, and write the reliability diagram and `results.json`."""
-    from ctpt.calibration.reliability import save_reliability  # matplotlib is slow to import
-
     scores = answers.scores()
     atfd = None if np.isnan(answers.atfd).any() else float(answers.atfd.mean())
     results = {**scores.summary(), "atfd": atfd, **details}

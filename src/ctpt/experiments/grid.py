@@ -48,7 +48,7 @@ class Job:
     root: str
     config: str
     options: Options
-    training: "Job | None" = None  # that must come first
+    training: Job | None = None  # that must come first
     pattern: str = ""  # of a given checkpoint's path, if there is one for each seed
     recipes: dict[str, str] = field(default_factory=dict)  # for what differs between data sets
     row: dict[str, Any] = field(default_factory=dict)  # its `label` and `place` in tables

@@ -10,7 +10,7 @@ from typing import Any
 
 from ctpt.files import file_digest, json_digest
 
-Settings = dict[str, Any]
+type Settings = dict[str, Any]
 
 # These vary between the seeds or the data sets of one row of a table.
 OF_THE_DATA = (
@@ -20,7 +20,7 @@ OF_THE_DATA = (
 
 # Hashes that the first release did not record.
 _ADDED_HASHES = {
-    "code": "the method's code has changed",
+    "code": "the method's code has changed, or it ran on another version of Python",
     "train_files": "the training images have changed",
     "val_files": "the validation images have changed",
     "adapted_files": "the images that the prompt was learned from have changed",

@@ -60,7 +60,7 @@ class Journal:
                 yield record, len(line)
 
     @contextmanager
-    def appending(self) -> Iterator["Appender"]:
+    def appending(self) -> Iterator[Appender]:
         """Drop what an interrupted write left, and open both files at their ends."""
         lengths = [length for _, length in self._committed()]
         self.rows_path.touch()

@@ -1,7 +1,7 @@
 """The options that ctpt adds to Dassl's. `docs/options.md` and `training.md` describe them."""
 
 from dataclasses import fields
-from typing import Any, TypeVar
+from typing import Any
 
 from yacs.config import CfgNode
 
@@ -9,8 +9,6 @@ from ctpt.methods.alignment import Align
 from ctpt.methods.registry import METHODS
 from ctpt.methods.settings import OPTIONS
 from ctpt.training.swap_objective import Swap
-
-T = TypeVar("T")
 
 
 def method_keys() -> dict[str, str]:
@@ -72,7 +70,7 @@ def as_node(kind: Any) -> dict[str, Any]:
     return {field.name.upper(): field.default for field in fields(kind)}
 
 
-def from_node(kind: type[T], node: Any) -> T:
+def from_node[T](kind: type[T], node: Any) -> T:
     """The other way round. A key that is `None` leaves the field's default."""
     given = {key.lower(): node[key] for key in as_node(kind) if node[key] is not None}
     return kind(**{k: tuple(v) if isinstance(v, list) else v for k, v in given.items()})

@@ -25,7 +25,7 @@ class Run:
     row: dict[str, Any]  # the `label` and the `place` that its grid gave it, if any
 
     @classmethod
-    def read(cls, path: Path) -> "Run":
+    def read(cls, path: Path) -> Run:
         results = RunFolder(path).results()
         settings = results.get("settings")
         if not (isinstance(settings, dict) and {"trainer", "dataset"} <= settings.keys()):

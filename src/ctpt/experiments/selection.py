@@ -6,6 +6,7 @@ from dataclasses import replace
 from ctpt.checks import choose, spelling
 from ctpt.errors import InputError
 from ctpt.experiments.grouping import Row
+lazy from ctpt.experiments.downloads import benchmark_named  # it imports every trainer's options
 
 
 def rows_named(rows: Sequence[Row], name: str) -> list[Row]:
@@ -33,8 +34,6 @@ def references(rows: Sequence[Row], name: str) -> dict[str, Row]:
 
 
 def dataset_named(present: Sequence[str], name: str) -> str:
-    from ctpt.experiments.downloads import benchmark_named  # it imports every trainer's options
-
     if name in present:
         return name
     benchmark = benchmark_named(name)

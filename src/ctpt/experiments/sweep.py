@@ -51,7 +51,7 @@ class Sweep:
         self.missing: dict[str, str] = {}  # reasons, by data set
         self.failures: dict[str, list[Path]] = defaultdict(list)  # folders, by message
 
-    def run(self) -> "Sweep":
+    def run(self) -> Sweep:
         total, numbers = sum(map(len, self.groups)), count(1)
         for jobs in self.groups:
             first = jobs[0]

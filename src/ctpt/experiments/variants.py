@@ -13,7 +13,7 @@ from ctpt.methods.registry import find_method, unused_options
 NODE = "TRAINER.CTPT."
 LAMBDA, CHECKPOINT, PROMPT = (NODE + key for key in ("LAMBDA", "CHECKPOINT", "PROMPT"))
 
-Options = dict[str, Any]
+type Options = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Variant:
     name: str  # of its folder
     trainer: str
     options: Options = field(default_factory=dict)  # a list is a row for each of its values
-    start: "Variant | None" = None
+    start: Variant | None = None
     config_suffix: str = ""  # ends the name of the trainer's YAML file
     method: str = ""  # with one, it leaves those of the grid's options that it has no use for
     label: str = ""  # its name in tables

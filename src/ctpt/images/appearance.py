@@ -14,7 +14,9 @@ from ctpt.images.depth import to_eight_bits
 LARGEST = 89_000_000
 SMALL = 2_100_000  # pixels; up to a full HD frame, an image is always decoded whole
 
-Needed = Callable[[int, int], float]  # from a width and a height, the share of them that will do
+type Needed = Callable[
+    [int, int], float
+]  # from a width and a height, the share of them that will do
 
 _TURNS = {  # by EXIF orientation
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -57,6 +59,6 @@ def _upright(image: Image.Image) -> Image.Image:
     image.load()
     try:
         turn = _TURNS[image.getexif()[ExifTags.Base.Orientation]]
-    except (KeyError, SyntaxError, struct.error):
+    except KeyError, SyntaxError, struct.error:
         return image
     return image.transpose(turn)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+lazy from torchvision.transforms.v2 import functional  # takes a second, which one view need not pay
 
 from ctpt.model.transfer import upload
 
@@ -27,7 +28,9 @@ class Mix(NamedTuple):
     weights: list[float]  # of the crop itself, then of each chain; they sum to 1
 
 
-Kernel = Callable[[Tensor, list[Step]], Tensor]  # uint8 [N, 3, S, S], and a step for each image
+type Kernel = Callable[
+    [Tensor, list[Step]], Tensor
+]  # uint8 [N, 3, S, S], and a step for each image
 
 UNMIXED = Mix([[]] * CHAINS, [1.0, *[0.0] * CHAINS])
 
@@ -103,8 +106,6 @@ def _strengths(images: Tensor, steps: list[Step], dtype: torch.dtype) -> Tensor:
 
 
 def _in_torchvision(name: str, images: Tensor, _: list[Step]) -> Tensor:
-    from torchvision.transforms.v2 import functional  # takes a second, which one view need not pay
-
     return getattr(functional, name)(images)
 
 

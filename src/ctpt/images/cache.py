@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,8 +19,6 @@ FORMAT = 1  # Raise it if the same settings give other views or features, beyond
 GRADIENTS_FORMAT = 1
 _SETTINGS = "cache.json"
 _STORE_NAME = re.compile("[0-9a-f]{24}")
-
-S = TypeVar("S", bound="Store")
 
 
 def cache_folder(choice: bool | str | os.PathLike[str] | None) -> Path | None:
@@ -62,7 +60,7 @@ class Store:
         self._writable = True
 
     @classmethod
-    def all_in(cls: type[S], root: Path) -> list[S]:
+    def all_in(cls, root: Path) -> list[Self]:
         folders = (path.parent for path in sorted(root.glob(f"*/{_SETTINGS}")))
         return [cls(folder) for folder in folders if _STORE_NAME.fullmatch(folder.name)]
 
@@ -70,7 +68,7 @@ class Store:
         """Empty if the file is damaged. The folder's name is what finds the features."""
         try:
             settings = read_json(self.folder / _SETTINGS)
-        except (InputError, OSError):
+        except InputError, OSError:
             return {}
         return settings if isinstance(settings, dict) else {}
 
@@ -108,7 +106,7 @@ class FeatureStore(Store):
         self._views = (about or {}).get("views")
 
     @classmethod
-    def open(cls, root: Path, key: CacheKey, backbone: str) -> "FeatureStore":
+    def open(cls, root: Path, key: CacheKey, backbone: str) -> FeatureStore:
         store = cls(root / key.folder_name, {"backbone": backbone, **asdict(key)})
         store._larger = [other for other in cls.all_in(root) if other._extends(key)]
         return store
@@ -133,7 +131,7 @@ class FeatureStore(Store):
         """`None` if the file is absent or damaged."""
         try:
             features = np.load(self._path(digest), allow_pickle=False)
-        except (OSError, ValueError, EOFError):
+        except OSError, ValueError, EOFError:
             return None
         return features if _are_unit(features) else None
 
@@ -144,7 +142,7 @@ class GradientStore(Store):
     content, suffix = "gradients", ".npz"
 
     @classmethod
-    def open(cls, root: Path, weights: str, precision: str, backbone: str) -> "GradientStore":
+    def open(cls, root: Path, weights: str, precision: str, backbone: str) -> GradientStore:
         key = {"weights": weights, "precision": precision, "format": GRADIENTS_FORMAT}
         return cls(root / _folder_name(key), {"backbone": backbone, **key})
 

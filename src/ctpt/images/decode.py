@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Iterable
-from typing import IO, Any, TypeAlias, cast
+from typing import IO, Any, cast
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
@@ -16,11 +16,9 @@ from ctpt.images.arrays import from_array
 from ctpt.images.limits import check_size, wider_limits
 from ctpt.images.listing import can_list, unlisted_error
 
-_Bytes: TypeAlias = bytes | bytearray | memoryview
-ImageSource: TypeAlias = (
-    str | os.PathLike[str] | Image.Image | np.ndarray | Tensor | _Bytes | IO[bytes]
-)
-Images: TypeAlias = ImageSource | Iterable[ImageSource]
+_Bytes = bytes | bytearray | memoryview
+type ImageSource = str | os.PathLike[str] | Image.Image | np.ndarray | Tensor | _Bytes | IO[bytes]
+type Images = ImageSource | Iterable[ImageSource]
 
 register_heif_opener()
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -23,10 +23,10 @@ from ctpt.split import Split
 
 _CROPS_AT_ONCE = 511  # of one image; at 224 pixels they take 0.3 GB
 
-T = TypeVar("T")
-U = TypeVar("U")
-Writes = list[Callable[[], None]]
-Then = Callable[[Tensor, bool], Tensor]  # [B, V, D], and whether this is the fp32 retry -> [B, ...]
+type Writes = list[Callable[[], None]]
+type Then = Callable[
+    [Tensor, bool], Tensor
+]  # [B, V, D], and whether this is the fp32 retry -> [B, ...]
 
 
 class Encoder:
@@ -119,7 +119,7 @@ class Encoder:
         return self._stores[backbone]
 
 
-def _one_ahead(items: Iterable[T]) -> Iterator[T]:
+def _one_ahead[T](items: Iterable[T]) -> Iterator[T]:
     """Each item only once the next has been made, so that the device always has work."""
     held: list[T] = []
     for item in items:
@@ -173,7 +173,7 @@ def readable_part(split: Split, backbone: Backbone) -> tuple[Split, list[ImageEr
     return Split(split.classes, kept), list(errors.values())
 
 
-def map_readable(
+def map_readable[T, U](
     compute: Callable[[list[T]], Iterable[U]], items: Sequence[T | ImageError]
 ) -> list[U | ImageError]:
     """Apply `compute` to all that are not errors at once, and leave the errors in their places."""
@@ -182,7 +182,7 @@ def map_readable(
     return [item if isinstance(item, ImageError) else next(results) for item in items]
 
 
-def raising(items: Iterable[T | ImageError]) -> list[T]:
+def raising[T](items: Iterable[T | ImageError]) -> list[T]:
     """The items as a list, unless one is an error."""
     kept = []
     for item in items:

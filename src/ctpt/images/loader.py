@@ -13,7 +13,7 @@ from ctpt.images.views import ViewMaker, ViewPlan
 
 MAX_THREADS = 16
 
-Loaded = ViewPlan | ImageError
+type Loaded = ViewPlan | ImageError
 
 
 @dataclass(frozen=True)

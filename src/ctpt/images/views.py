@@ -28,7 +28,7 @@ class ViewPlan:
     crops: list[Crop]
     mixes: list[Mix]  # one for each crop, or none
 
-    def only(self, part: slice) -> "ViewPlan":
+    def only(self, part: slice) -> ViewPlan:
         """The centre, and that part of the crops."""
         return replace(self, crops=self.crops[part], mixes=self.mixes[part])
 

@@ -25,7 +25,7 @@ COPY_DISTANCE = 1e-3  # Features this close differ only by rounding.
 COPY_VARIANCE = 0.02  # A set with less variance than this is close to copies of one image.
 _ROWS = 1024  # images scored at once, which bounds the temporaries
 
-State = dict[str, Tensor]
+type State = dict[str, Tensor]
 
 
 class Constants(NamedTuple):

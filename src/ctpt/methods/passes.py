@@ -19,7 +19,9 @@ from ctpt.model.kernels.layers import gradients_in_bf16
 _LONGEST_STORED = 16  # context vectors; a class-specific context would take megabytes an image
 _FEWEST_MISSES = 32  # Fewer say too little of the run to build a Jacobian for them.
 
-Terms = Sequence[tuple[float, Tensor]]  # of a loss, each with its factor; the views' comes first
+type Terms = Sequence[
+    tuple[float, Tensor]
+]  # of a loss, each with its factor; the views' comes first
 
 
 class Pass(NamedTuple):
@@ -27,7 +29,7 @@ class Pass(NamedTuple):
     gradient: Callable[[Terms], Tensor]  # for terms that were computed from `features`
 
 
-Forward = Callable[[Tunable, Tensor], Pass]
+type Forward = Callable[[Tunable, Tensor], Pass]
 
 
 def new_pass(tunable: Tunable, parameters: Tensor) -> Pass:

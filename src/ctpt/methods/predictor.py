@@ -29,14 +29,14 @@ from ctpt.model.transfer import upload
 
 _LOGITS_AT_ONCE = 1 << 24
 
-State = dict[str, Tensor]
+type State = dict[str, Tensor]
 
 
 class Answers(NamedTuple):
     log_probs: Tensor  # [B, C]
     atfd: Tensor  # [B], of the class features that gave each answer
 
-    def cpu(self) -> "Answers":
+    def cpu(self) -> Answers:
         return Answers(self.log_probs.cpu(), self.atfd.cpu())
 
 

@@ -1,5 +1,8 @@
 """The methods by name, their combinations, and their settings with the defaults filled in."""
 
+# The methods import `ctpt` as a user's would, so mypy reaches this file before their types.
+# mypy: disable-error-code="has-type"
+
 from dataclasses import replace
 from typing import Any
 
@@ -28,7 +31,7 @@ from ctpt.methods.templates import TEMPLATE, template_name
 
 DEFAULT_METHOD = "ctpt"
 
-METHODS = {
+METHODS: dict[str, Method] = {
     "zeroshot": Method(tunes="never"),
     "tpt": Method(),
     "ctpt": ctpt.CTPT,

@@ -37,7 +37,7 @@ class Statistics:
     @classmethod
     def compute(
         cls, model: Maple, images: Images, as_stored: bool, source: dict[str, Any]
-    ) -> "Statistics":
+    ) -> Statistics:
         """Over the centre crops of every rank's `images`, in one pass, in fp64."""
         sums, count = torch.zeros(2, *model.inputs_shape, dtype=torch.float64), torch.zeros(1)
         for batch in Encoder(model.backbone).plans(ReadAhead(images), as_stored):
@@ -50,7 +50,7 @@ class Statistics:
         return cls(means.float(), variances.float(), source | {"images": seen})
 
     @classmethod
-    def read(cls, path: Path, model: Maple) -> "Statistics":
+    def read(cls, path: Path, model: Maple) -> Statistics:
         """Our file, or the authors' `*means.pt`, which has `*vars.pt` beside it."""
         content, shape = load_inert(path), model.inputs_shape
         if isinstance(content, Tensor):

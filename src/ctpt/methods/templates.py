@@ -1,5 +1,7 @@
 """The prompts that go by a name: each benchmark's usual template, the seven and OpenAI's 80."""
 
+lazy from open_clip import OPENAI_IMAGENET_TEMPLATES  # takes seconds to import
+
 from ctpt.benchmarks import FINE_GRAINED, SHIFTS
 from ctpt.checks import choose
 
@@ -44,6 +46,4 @@ def templates_of(prompt: str) -> list[str]:
 
 def openai_templates() -> list[str]:
     """Appendix A.3 prints 78 of them. It leaves out the two that end "in a video game"."""
-    from open_clip import OPENAI_IMAGENET_TEMPLATES  # takes seconds to import
-
     return [template("{}") for template in OPENAI_IMAGENET_TEMPLATES]

@@ -9,8 +9,8 @@ from ctpt.errors import InputError
 from ctpt.files import read_json, read_lines
 from ctpt.names.text import reading
 
-Descriptions = dict[str, list[str]]  # whole sentences, by class name as the model reads it
-Wording = str | Descriptions  # a text is a prefix, a template or a name in `templates`
+type Descriptions = dict[str, list[str]]  # whole sentences, by class name as the model reads it
+type Wording = str | Descriptions  # a text is a prefix, a template or a name in `templates`
 
 _OTHER_FILES = (".csv", ".yaml", ".yml", ".md", ".pt", ".pth", ".tar", ".safetensors")
 

@@ -59,18 +59,18 @@ class Backbone:
             reuse_freed_memory()
 
     @property
-    def in_fp32(self) -> "Backbone":
+    def in_fp32(self) -> Backbone:
         """The same model, for work that overflows at this precision."""
         return self if self._model is None else self._in_fp32
 
     @cached_property
-    def _in_fp32(self) -> "Backbone":
+    def _in_fp32(self) -> Backbone:
         assert self._model is not None
         if self._unprompted is None:
             return Backbone(self._model, Hardware(self.hardware.device, "fp32"), self.origin)
         return self._unprompted.in_fp32.with_image_prompts(self.image_prompts, self.fingerprint)
 
-    def with_image_prompts(self, prompts: Sequence[Tensor], fingerprint: str) -> "Backbone":
+    def with_image_prompts(self, prompts: Sequence[Tensor], fingerprint: str) -> Backbone:
         """The same weights, with MaPLe's tokens [M, W] in the first blocks of the image encoder."""
         prompted = copy.copy(self)
         vars(prompted).pop("_in_fp32", None)

@@ -68,7 +68,7 @@ class Checkpoint:
     frozen: dict[str, Tensor] = field(default_factory=dict)  # samples of the tensors beside those
 
     @classmethod
-    def read(cls, source: str | os.PathLike[str], epoch: int | None = None) -> "Checkpoint":
+    def read(cls, source: str | os.PathLike[str], epoch: int | None = None) -> Checkpoint:
         path = find_checkpoint(source, epoch)
         content = read_tensors(path)
         content = content if isinstance(content, dict) else {}

@@ -22,7 +22,7 @@ class Hardware:
     precision: str
 
     @classmethod
-    def select(cls, device: str | torch.device = "auto", precision: str = "auto") -> "Hardware":
+    def select(cls, device: str | torch.device = "auto", precision: str = "auto") -> Hardware:
         """`auto` is CUDA in fp16 where there is one, else the CPU in fp32."""
         found = find_device(device)
         precision = choose("precision", precision, ["auto", *DTYPES])
@@ -37,7 +37,7 @@ class Hardware:
         return DTYPES[self.precision]
 
     @property
-    def for_pixels(self) -> "Hardware":
+    def for_pixels(self) -> Hardware:
         """For an image encoder's first layer, whose fine detail bf16 would round away."""
         return Hardware(self.device, "fp32") if self.dtype == torch.bfloat16 else self
 

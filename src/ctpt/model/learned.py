@@ -29,7 +29,7 @@ class LearnedPrompt:
         position: str = "end",
         meta_input: str = "unit",
         words: str | None = None,
-    ) -> "LearnedPrompt":
+    ) -> LearnedPrompt:
         """Read a checkpoint file, or find one in a training run's folder.
 
         Args:
@@ -44,11 +44,11 @@ class LearnedPrompt:
         return cls(checkpoint, layout, raw and checkpoint.method == "CoCoOp")
 
     @classmethod
-    def given(cls, source: "str | os.PathLike[str] | LearnedPrompt") -> "LearnedPrompt":
+    def given(cls, source: str | os.PathLike[str] | LearnedPrompt) -> LearnedPrompt:
         return source if isinstance(source, LearnedPrompt) else cls.read(source)
 
     @classmethod
-    def of(cls, model: PromptedClip) -> "LearnedPrompt":
+    def of(cls, model: PromptedClip) -> LearnedPrompt:
         """A copy of the model's prompts as they are now."""
         tensors = {name: x.to("cpu", copy=True) for name, x in model.learner.state_dict().items()}
         trained = {"backbone": model.backbone.name, "weights": model.backbone.fingerprint}

@@ -12,7 +12,7 @@ from ctpt.model.backbone import Backbone
 from ctpt.model.prompted import PromptedClip
 from ctpt.model.transfer import download
 
-Compute = Callable[[Backbone, slice], Tensor]
+type Compute = Callable[[Backbone, slice], Tensor]
 
 _enclosed = ContextVar("enclosed", default=False)
 

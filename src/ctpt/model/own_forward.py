@@ -65,7 +65,7 @@ class OwnText:
         self._call = threading.local()
         model.embedding.register_forward_hook(self._replace_rows)
 
-    def bind(self, sentences: Sequence[Sentence]) -> "_PaddedSentences":
+    def bind(self, sentences: Sequence[Sentence]) -> _PaddedSentences:
         return _PaddedSentences(self, sentences)
 
     def encode(self, tokens: Tensor, tuned: Tensor, rows: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor
 from ctpt.model.hardware import Hardware
 from ctpt.model.tokenizer import Tokenizer
 
-Sentence = tuple[int, ...]  # an entry below zero is no token: `~i` is context vector i
+type Sentence = tuple[int, ...]  # an entry below zero is no token: `~i` is context vector i
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,9 @@ class TextTower(Protocol):
     def bind(self, sentences: Sequence[Sentence]) -> BoundSentences: ...
 
 
-ImageTower = Callable[..., Tensor]  # normalised pixels [N, 3, S, S] and MaPLe's prompts -> [N, D]
+type ImageTower = Callable[
+    ..., Tensor
+]  # normalised pixels [N, 3, S, S] and MaPLe's prompts -> [N, D]
 
 
 @dataclass(frozen=True, eq=False)

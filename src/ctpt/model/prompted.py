@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TypeVar
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -14,8 +14,6 @@ from ctpt.model.backbone import Backbone
 from ctpt.model.checkpoint import TEXT_LEARNER
 from ctpt.model.classes import ClassEncoder, similarities
 from ctpt.model.prompts import Layout, Prompt
-
-Model = TypeVar("Model", bound="PromptedClip")
 
 
 class TextPrompts(nn.Module):
@@ -63,7 +61,7 @@ class PromptedClip:
             self._encoders[self.backbone] = ClassEncoder(self.backbone, self._sentences)
         return self._encoders[self.backbone]
 
-    def on(self: Model, backbone: Backbone) -> Model:
+    def on(self, backbone: Backbone) -> Self:
         """The same learner on the backbone at another precision, for a step that overflows."""
         twin = copy.copy(self)
         twin.backbone = backbone

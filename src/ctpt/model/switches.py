@@ -7,8 +7,6 @@ from typing import Any
 
 import torch
 
-_HAS_FP32_PRECISION = hasattr(torch.backends, "fp32_precision")  # from torch 2.9
-
 
 class Override:
     """Holds while any thread is inside. The first to enter sets, and the last to leave restores."""
@@ -35,22 +33,14 @@ class Override:
 @Override
 def exact_products(undo: ExitStack) -> None:
     backends: Any = torch.backends
-    if _HAS_FP32_PRECISION:
-        for kernel in (backends.cuda.matmul, backends.mkldnn.matmul, backends.mkldnn.conv):
-            _make_exact(kernel, undo)
-    elif (before := torch.get_float32_matmul_precision()) != "highest":
-        undo.callback(torch.set_float32_matmul_precision, before)
-        torch.set_float32_matmul_precision("highest")
+    for kernel in (backends.cuda.matmul, backends.mkldnn.matmul, backends.mkldnn.conv):
+        _make_exact(kernel, undo)
 
 
 @Override
 def exact_cudnn_convolutions(undo: ExitStack) -> None:
     cudnn: Any = torch.backends.cudnn
-    if _HAS_FP32_PRECISION:
-        _make_exact(cudnn.conv, undo)
-    else:
-        undo.callback(setattr, cudnn, "allow_tf32", cudnn.allow_tf32)
-        cudnn.allow_tf32 = False
+    _make_exact(cudnn.conv, undo)
 
 
 @Override

@@ -18,7 +18,7 @@ class Tokenizer:
     length: int  # of a padded sentence
 
     @classmethod
-    def from_padded(cls, pad_to: Callable[[str, int], list[int]], length: int) -> "Tokenizer":
+    def from_padded(cls, pad_to: Callable[[str, int], list[int]], length: int) -> Tokenizer:
         """From a library's tokenizer, which takes a text and the length to pad or cut it to."""
         empty = pad_to("", length)
         start = tuple(empty[: common_length(empty, pad_to("a", length))])

@@ -8,6 +8,8 @@ import pickle
 import zipfile
 import zlib
 from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -26,7 +28,7 @@ class Placeholder:
     __init__ = __call__ = __setstate__ = __setitem__ = append = extend = add = _ignore
 
 
-class _Unpickler(pickle.Unpickler):
+class InertUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) == ("collections", "OrderedDict"):
             return OrderedDict
@@ -40,8 +42,8 @@ class _Unpickler(pickle.Unpickler):
 
 _PICKLE = SimpleNamespace(
     __name__="inert_pickle",
-    Unpickler=_Unpickler,
-    load=lambda file, **options: _Unpickler(file, **options).load(),
+    Unpickler=InertUnpickler,
+    load=lambda file, **options: InertUnpickler(file, **options).load(),
 )
 
 
@@ -49,11 +51,17 @@ def load_inert(path: Path) -> Any:
     """The file's content, with its tensors on the CPU."""
     if not path.is_file():
         raise MissingError(f"No such file: {path}")
-    try:
+    with explaining_damage(path):
         if zipfile.is_zipfile(path):
             _check_archive(path)
         return torch.load(path, map_location="cpu", pickle_module=_PICKLE, weights_only=False)
-    except (InputError, PermissionError):
+
+
+@contextmanager
+def explaining_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError, PermissionError:
         raise
     except Exception:  # a damaged pickle can raise nearly anything
         raise InputError(
@@ -61,7 +69,7 @@ def load_inert(path: Path) -> Any:
         ) from None
 
 
-def verify_checksums(archive: zipfile.ZipFile) -> None:
+def _verify_checksums(archive: zipfile.ZipFile) -> None:
     """Torch's own reader skips the checksums, and would load damaged values."""
     try:
         summed = any(entry.CRC for entry in archive.infolist())  # torch.save can leave them out
@@ -76,7 +84,7 @@ def verify_checksums(archive: zipfile.ZipFile) -> None:
 
 def _check_archive(path: Path) -> None:
     with zipfile.ZipFile(path) as archive:
-        # torch.load would hand such an archive to the JIT compiler.
+        # Before version 2.16, torch.load hands such an archive to the JIT compiler.
         if "constants.pkl" in {Path(name).name for name in archive.namelist()}:
             raise InputError(f"{path} is a TorchScript program, not a file of tensors.")
-        verify_checksums(archive)
+        _verify_checksums(archive)

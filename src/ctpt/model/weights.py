@@ -2,7 +2,6 @@
 
 import io
 import re
-import warnings
 import zipfile
 from collections.abc import Collection
 from pathlib import Path
@@ -14,8 +13,9 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from ctpt.errors import InputError
-from ctpt.files import file_digest, write_bytes
-from ctpt.model.unpickle import load_inert, verify_checksums
+from ctpt.files import write_bytes
+from ctpt.model.torchscript import is_torchscript, read_torchscript
+from ctpt.model.unpickle import load_inert
 
 _WRAPPER = re.compile(r"\b(module|_orig_mod)\.")  # of DataParallel and of torch.compile
 _USUAL_ENTRIES = ("state_dict", "model_state_dict", "model", "net")
@@ -31,23 +31,13 @@ _COMPLAINTS = {
 }
 
 
-def read_tensors(path: Path, trusted: Collection[str] = ()) -> Any:
-    """The content of a safetensors file, a file from `torch.save` or a TorchScript archive.
-
-    `trusted` holds the SHA-256 of archives that may run code as they load.
-    """
+def read_tensors(path: Path) -> Any:
+    """The content of a safetensors file, a file from `torch.save` or a TorchScript archive."""
     try:
         if path.suffix == ".safetensors":
             return load_file(path, backend="pread")  # a mapping changes when its file does
-        if not (code := _torchscript_code(path)):
-            return load_inert(path)
-        # Loading a TorchScript module runs one method of it, if it has that method.
-        if b"__setstate__" in code and file_digest(path) not in trusted:
-            raise InputError(f"{path} would run code as it loads. Save its state_dict() instead.")
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*deprecated")  # OpenAI's files need it
-            return torch.jit.load(path, map_location="cpu").state_dict()
-    except (RuntimeError, SafetensorError, zipfile.BadZipFile):
+        return read_torchscript(path) if is_torchscript(path) else load_inert(path)
+    except RuntimeError, SafetensorError, zipfile.BadZipFile:
         raise InputError(f"{path} is damaged. Copy or download it again.") from None
 
 
@@ -110,17 +100,6 @@ def _states(content: object, anchor: str, path: str = "") -> list[tuple[str, dic
 
 def _is_anchor(name: str, anchor: str) -> bool:
     return name == anchor or name.endswith(f".{anchor}")
-
-
-def _torchscript_code(path: Path) -> bytes:
-    """The source in a TorchScript archive. Any other file has none."""
-    if not zipfile.is_zipfile(path):
-        return b""
-    with zipfile.ZipFile(path) as archive:
-        entries = [entry for entry in archive.infolist() if "/code/" in entry.filename.lower()]
-        if entries:
-            verify_checksums(archive)
-        return b"".join(map(archive.read, entries))
 
 
 def misfit(error: Exception) -> str:

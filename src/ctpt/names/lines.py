@@ -64,7 +64,7 @@ def _from_items(items: list[tuple[str, str]], source: str, codes: Collection[str
     if not pairs:
         return [Record(where, [unquoted(text)]) for where, text in items]
     cells = ([unquoted(first), unquoted(second)] for first, second in pairs)
-    return with_id_header(list(map(Record, places, cells)), source)
+    return with_id_header(list(map(Record, places, cells, strict=True)), source)
 
 
 def _coded_pairs(texts: list[str], codes: Collection[str]) -> list[tuple[str, str]]:

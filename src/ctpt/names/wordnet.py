@@ -3,6 +3,10 @@
 from collections.abc import Sequence
 from functools import cache
 
+# Both take seconds to import.
+lazy from open_clip import IMAGENET_CLASSNAMES
+lazy from timm.data import ImageNetInfo
+
 from ctpt.errors import InputError
 from ctpt.names.ids import WORDNET_ID
 
@@ -10,16 +14,11 @@ from ctpt.names.ids import WORDNET_ID
 @cache
 def imagenet_names() -> dict[str, str]:
     """OpenAI's names for ImageNet's 1,000 classes, as in CoOp."""
-    from open_clip import IMAGENET_CLASSNAMES  # Both take seconds to import.
-    from timm.data import ImageNetInfo
-
     return dict(zip(ImageNetInfo().label_names(), IMAGENET_CLASSNAMES, strict=True))
 
 
 @cache
 def _imagenet_21k_names() -> dict[str, str]:
-    from timm.data import ImageNetInfo
-
     info = ImageNetInfo("imagenet-21k")
     return {wnid: info.label_name_to_description(wnid).split(",")[0] for wnid in info.label_names()}
 

@@ -19,7 +19,7 @@ from ctpt.prediction import class_list
 from ctpt.progress import progress
 from ctpt.split import Split
 
-Record = dict[str, Any]
+type Record = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Dataset:
     name: str = ""  # decides the paper's λ and AugMix
     as_stored: bool = False
 
-    def readable(self, backbone: Backbone) -> tuple["Dataset", list[ImageError]]:
+    def readable(self, backbone: Backbone) -> tuple[Dataset, list[ImageError]]:
         """Without a user's unreadable images, and their errors. A benchmark's stop the study."""
         if self.as_stored:
             return self, []
@@ -56,7 +56,7 @@ class Requirements:
     log_probs: Collection[Trial] = ()
     features: Collection[Trial] = ()
 
-    def __add__(self, other: "Requirements") -> "Requirements":
+    def __add__(self, other: Requirements) -> Requirements:
         return Requirements(
             *([*a, *b] for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
         )

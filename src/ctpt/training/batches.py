@@ -1,5 +1,6 @@
 """Training batches. Their order and their views are a function of the seed, epoch and sample."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from random import Random
@@ -46,7 +47,11 @@ class Batches(Dataset):
     ) -> Iterator[Batch]:
         """The batches of each numbered epoch in turn. As in Dassl, a partial one is dropped."""
         orders = (order for epoch, samples in epochs for order in self._orders(epoch, samples))
-        for batch in DataLoader(self, None, sampler=orders, num_workers=workers):
+        # Python's default would run the user's script again, and import torch in every worker.
+        start = "fork" if workers and sys.platform == "linux" else None
+        for batch in DataLoader(
+            self, None, sampler=orders, num_workers=workers, multiprocessing_context=start
+        ):
             if isinstance(batch, ImageError):
                 raise batch
             yield batch

@@ -11,6 +11,7 @@ from ctpt.experiments.folder import RunFolder
 from ctpt.experiments.options import added_options
 from ctpt.mappings import flattened
 from ctpt.notes import note
+lazy from ctpt.experiments.external import save_run  # it imports the data sets, which import us
 
 # Keys that a run records under names of its own, or that change no answer.
 _NO_OPTIONS = re.compile(
@@ -33,8 +34,6 @@ def note_ignored_options(cfg: Any, trainer: str) -> None:
 
 def save_test(cfg: Any, dataset: Any, log_probs: np.ndarray, labels: list[int]) -> None:
     """Leave a run in the output folder, unless these are the answers of a validation."""
-    from ctpt.experiments.external import save_run  # it imports the data sets, which import us
-
     splits = {name: getattr(dataset, name, None) or [] for name in ("test", "val")}
     matching = [name for name, items in splits.items() if [x.label for x in items] == labels]
     split = "val" if cfg.TEST.SPLIT == "val" and splits["val"] else "test"

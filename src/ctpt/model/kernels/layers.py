@@ -60,7 +60,7 @@ class Linear:
             return residual + y
         return getattr(F, self.activation)(y) if self.activation else y
 
-    def transposed(self) -> "Linear":
+    def transposed(self) -> Linear:
         """It is kept, but in fp32 only from the second call on: `static` makes just one."""
         hardware = replace(self.hardware, precision="bf16") if _in_bf16.get() else self.hardware
         layer = self._transposed.get(hardware) or Linear(self.weight.to_dense().T, None, hardware)

@@ -96,7 +96,7 @@ def works(dtype: torch.dtype) -> bool:
             pairs = [pair for trials in kinds for pair in trials(dtype)]
         tolerance = 0.1 if dtype == torch.bfloat16 else 1e-4
         return all(ours.allclose(plain, tolerance, tolerance) for ours, plain in pairs)
-    except (AttributeError, RuntimeError, TypeError):
+    except AttributeError, RuntimeError, TypeError:
         return False
 
 

@@ -10,7 +10,7 @@ from torch.overrides import TorchFunctionMode
 
 from ctpt.model.kernels import onednn
 
-Packed = dict[Tensor, Tensor]  # a tensor is hashed by its identity
+type Packed = dict[Tensor, Tensor]  # a tensor is hashed by its identity
 
 
 class OnednnLinear(TorchFunctionMode):

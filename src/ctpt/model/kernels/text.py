@@ -29,7 +29,7 @@ class TextEncoder:
         """Orthonormal rows [R, D] that span every feature."""
         return torch.linalg.qr(self.project.weight.to_dense().double()).Q.T.float()
 
-    def bind(self, sentences: Sequence[Sentence]) -> "_TreeOfSentences":
+    def bind(self, sentences: Sequence[Sentence]) -> _TreeOfSentences:
         return _TreeOfSentences(self, sentences)
 
 

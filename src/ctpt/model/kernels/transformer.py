@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ctpt.model.hardware import Hardware
 from ctpt.model.kernels.layers import Linear
 
-Attend = Callable[[Tensor, int], Tensor]  # packed q, k, v [B, T, 3W] and heads -> [B, T, W]
+type Attend = Callable[[Tensor, int], Tensor]  # packed q, k, v [B, T, 3W] and heads -> [B, T, W]
 
 CPU_ROWS = 1024  # More make a hidden layer so large that each one is fresh memory.
 QUICK_GELU = 1.702  # x * sigmoid(1.702 x) = silu(1.702 x) / 1.702, so the weights absorb it

@@ -47,7 +47,7 @@ _FEWEST_CHANNELS = 128  # With fewer, the transforms cost what the products save
 _FEWEST_TILES = 32  # With fewer, so does reading four times the weights.
 
 
-def conv3x3(weight: Tensor, bias: Tensor, hardware: Hardware) -> "Conv | Winograd":
+def conv3x3(weight: Tensor, bias: Tensor, hardware: Hardware) -> Conv | Winograd:
     """The faster way to a convolution of stride 1, and then ReLU."""
     wide = hardware.onednn and weight.shape[1] >= _FEWEST_CHANNELS
     return (Winograd if wide else Conv)(weight, bias, hardware)
@@ -97,7 +97,7 @@ class _Sums(NamedTuple):
     factors: Tensor
 
     @classmethod
-    def of(cls, rows: Tensor, factors: Tensor) -> "_Sums":
+    def of(cls, rows: Tensor, factors: Tensor) -> _Sums:
         """Each sum's terms lie along the last dimension. A factor of zero leaves one out."""
         used = factors != 0
         counts = used.sum(-1).flatten()

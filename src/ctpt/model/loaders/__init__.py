@@ -17,7 +17,7 @@ from ctpt.model.loaders import catalogue, look_alikes, open_clip, openai, transf
 from ctpt.model.loaders.sources import find_backbone
 from ctpt.model.pretrained import Pretrained
 
-BackboneSource = str | os.PathLike[str] | nn.Module | Backbone
+type BackboneSource = str | os.PathLike[str] | nn.Module | Backbone
 
 DEFAULT_BACKBONE = "ViT-B/16"
 LIVE_NAME = "loaded model"

@@ -7,6 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from safetensors.torch import save_file
+lazy import open_clip
+lazy from huggingface_hub import snapshot_download
+lazy from open_clip.tokenizer import HFTokenizer
+lazy from open_clip.transform import PreprocessCfg, image_transform_v2
+lazy from torchvision.transforms import Compose, PILToTensor
 
 from ctpt.errors import InputError
 from ctpt.model.loaders import look_alikes
@@ -20,8 +25,6 @@ _CLIP_VOCABULARY = 49408
 
 def from_name(location: str, weights: str, name: str) -> Pretrained:
     """`location` is open_clip's name for the model, and `weights` a tag, a file or nothing."""
-    import open_clip
-
     if Path(weights).is_file():
         module = _with_file(location, Path(weights))
     else:
@@ -47,8 +50,6 @@ def _pad_to(tokenizer: Any, text: str, length: int) -> list[int]:
 
 def _with_file(location: str, path: Path) -> Any:
     """Our reader unwraps the file and runs no code from it. open_clip then adapts its keys."""
-    import open_clip
-
     state = {name: tensor.contiguous().clone() for name, tensor in read_state(path).items()}
     tags = [] if ":" in location else open_clip.list_pretrained_tags_by_model(location)
     published = [_pixel_settings(open_clip.get_pretrained_cfg(location, tag)) for tag in tags]
@@ -75,10 +76,6 @@ def _pixel_settings(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _preprocessing(module: Any) -> Preprocessing:
-    import open_clip
-    from open_clip.transform import PreprocessCfg, image_transform_v2
-    from torchvision.transforms import Compose, PILToTensor
-
     config = PreprocessCfg(**open_clip.get_model_preprocess_cfg(module))
     _, size, width = config.input_size
     if size != width:
@@ -92,8 +89,6 @@ def _preprocessing(module: Any) -> Preprocessing:
 
 
 def _named_tokenizer(location: str) -> Any:
-    import open_clip
-
     text = open_clip.get_model_config(location).get("text_cfg", {})
     if not text.get("hf_tokenizer_name") or location.startswith("local-dir:"):
         return open_clip.get_tokenizer(location)
@@ -102,9 +97,6 @@ def _named_tokenizer(location: str) -> Any:
 
 def _hub_tokenizer(text: dict[str, Any]) -> Any:
     """Read from a local folder: by name, transformers wants a config.json that SigLIP lacks."""
-    from huggingface_hub import snapshot_download
-    from open_clip.tokenizer import HFTokenizer
-
     source = text["hf_tokenizer_name"]
     if not Path(source).is_dir():
         source = snapshot_download(source, allow_patterns=["*.json", "*.txt", "*.model"])
@@ -115,8 +107,6 @@ def _hub_tokenizer(text: dict[str, Any]) -> Any:
 
 def _inferred_tokenizer(module: Any) -> Any:
     """A live model does not carry its tokenizer, but its text tower often allows only one."""
-    import open_clip
-
     text = getattr(module, "text", module)
     if name := getattr(getattr(text, "config", None), "name_or_path", ""):
         length = min(77, text.context_length or 77)

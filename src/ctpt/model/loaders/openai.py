@@ -21,7 +21,6 @@ from ctpt.model.kernels.resnet import ResNet
 from ctpt.model.kernels.text import TextEncoder
 from ctpt.model.kernels.vit import VisionTransformer
 from ctpt.model.kernels.vit_int8 import Int8VisionTransformer, suits_int8
-from ctpt.model.loaders.catalogue import BACKBONES
 from ctpt.model.pretrained import Preprocessing, Pretrained
 from ctpt.model.tokenizer import Tokenizer
 from ctpt.model.weights import find_state, listed, misfit, read_tensors
@@ -74,8 +73,7 @@ def tokenizer(length: int = 77) -> Tokenizer:
 
 def read_state(path: Path) -> dict[str, Tensor]:
     """The tensors of the CLIP model in a file."""
-    content = read_tensors(path, trusted={release.sha256 for release in BACKBONES.values()})
-    state, others = find_state(content, "logit_scale", path)
+    state, others = find_state(read_tensors(path), "logit_scale", path)
     if not state:
         raise InputError(f"{path} does not hold a CLIP model: it has no tensor named logit_scale.")
     if others:
@@ -119,7 +117,7 @@ def stock_model(state: dict[str, Tensor], source: object) -> Any:
     try:
         with torch.device("meta"), _NoInitialValues():
             model = module("model").build_model({k: v.to("meta") for k, v in weights.items()})
-    except (AssertionError, IndexError, KeyError):
+    except AssertionError, IndexError, KeyError:
         raise InputError(f"{refusal}. {advice}") from None
     except RuntimeError as error:
         raise InputError(f"{refusal}: {misfit(error)}.") from None

@@ -6,6 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+lazy import open_clip  # takes seconds
+
 from ctpt.checks import choose, spelling
 from ctpt.errors import InputError, MissingError
 from ctpt.model.loaders.catalogue import BACKBONES
@@ -93,8 +95,6 @@ def _with_prefix(prefix: str, rest: str) -> Source:
 
 def _architecture(name: str, weights: str) -> Source:
     """One of open_clip's, with a file or a tag. A tag may be left out if there is only one."""
-    import open_clip  # takes seconds
-
     known = open_clip.list_models()
     if not weights and spelling(name) not in map(spelling, known):
         choose("backbone", name, BACKBONES)

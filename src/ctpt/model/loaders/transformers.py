@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from PIL import Image
 from torch import Tensor
+lazy import transformers
 
 from ctpt.errors import InputError
 from ctpt.model.own_forward import OwnForward
@@ -19,10 +20,10 @@ _IMAGE_PROCESSORS = {"clip": "CLIPImageProcessor", "siglip": "SiglipImageProcess
 
 
 def from_name(location: str, name: str) -> Pretrained:
-    from transformers import AutoConfig, AutoModel, AutoProcessor
-
     try:
-        _check_kind(AutoConfig.from_pretrained(location, trust_remote_code=False), name)
+        _check_kind(
+            transformers.AutoConfig.from_pretrained(location, trust_remote_code=False), name
+        )
     except OSError as error:
         if Path(location).is_dir():
             raise
@@ -30,20 +31,18 @@ def from_name(location: str, name: str) -> Pretrained:
             f"{location} is no folder, and no transformers model that can be downloaded. "
             f"If it is one of open_clip's, name it hf-hub:{location}"
         ) from error
-    module, report = AutoModel.from_pretrained(location, output_loading_info=True)
+    module, report = transformers.AutoModel.from_pretrained(location, output_loading_info=True)
     if report["missing_keys"]:  # which transformers fills with noise
         raise InputError(f"{name} lacks {listed(report['missing_keys'])}.")
     if extra := [key for key in report["unexpected_keys"] if "position_ids" not in key]:
         raise InputError(f"{name} has {listed(extra)}, which ctpt would not apply.")
     # Copied, because mapped tensors would change if the file were written again.
     module = copy.deepcopy(module).float().eval().requires_grad_(False)
-    return from_module(module, name, AutoProcessor.from_pretrained(location))
+    return from_module(module, name, transformers.AutoProcessor.from_pretrained(location))
 
 
 def from_module(module: Any, name: str, processor: Any) -> Pretrained:
     """`processor` may be a tokenizer alone, or `None` for that of the model's own source."""
-    import transformers
-
     config = module.config
     _check_kind(config, type(module).__name__)
     if processor is None and not config.name_or_path:
@@ -56,8 +55,8 @@ def from_module(module: Any, name: str, processor: Any) -> Pretrained:
     words = partial(_pad_to, getattr(processor, "tokenizer", processor))
     own = OwnForward(
         module,
-        lambda pixels: _pooled(module.get_image_features(pixel_values=pixels)),
-        lambda tokens: _pooled(module.get_text_features(input_ids=tokens)),
+        lambda pixels: module.get_image_features(pixel_values=pixels).pooler_output,
+        lambda tokens: module.get_text_features(input_ids=tokens).pooler_output,
         module.text_model.embeddings.token_embedding,
         Tokenizer.from_padded(words, config.text_config.max_position_embeddings),
     )
@@ -74,13 +73,7 @@ def _pad_to(tokenizer: Any, text: str, length: int) -> list[int]:
     return tokenizer(text, padding="max_length", max_length=length, truncation=True)["input_ids"]
 
 
-def _pooled(output: Any) -> Tensor:
-    return output if isinstance(output, Tensor) else output.pooler_output  # from version 5
-
-
 def _usual_image_processor(config: Any) -> Any:
-    import transformers
-
     size = config.vision_config.image_size
     kind, square = _IMAGE_PROCESSORS[config.model_type], {"height": size, "width": size}
     sizes = {"size": {"shortest_edge": size}, "crop_size": square}

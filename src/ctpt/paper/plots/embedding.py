@@ -4,6 +4,7 @@ import textwrap
 
 import numpy as np
 from matplotlib.axes import Axes
+lazy from sklearn.manifold import TSNE
 
 from ctpt.figures import COLOURS, literal, panels
 from ctpt.paper.measure import Measured, Record, Requirements
@@ -49,8 +50,6 @@ def _embed(plan: Plan, sets: list[Measured], chosen: list[dict[str, Trial]]) -> 
 
 
 def _points(measured: Measured, trials: dict[str, Trial], seed: int) -> list[Record]:
-    from sklearn.manifold import TSNE
-
     features = np.vstack([np.asarray(measured.outcomes[t].features) for t in trials.values()])
     perplexity = min(30.0, (len(features) - 1) / 3)
     points = TSNE(perplexity=perplexity, random_state=seed % 2**32).fit_transform(features).tolist()

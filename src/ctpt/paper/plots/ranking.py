@@ -1,6 +1,7 @@
 """Whether prompts that spread one set of classes spread the others too: Figure 9."""
 
 import numpy as np
+lazy from scipy.stats import rankdata
 
 from ctpt.figures import COLOURS, literal, panels
 from ctpt.paper.measure import Record
@@ -9,8 +10,6 @@ from ctpt.paper.study import Finding, coefficient, correlation, mean_known
 
 def rank_correlation(prompts: list[str], atfd: dict[str, list[float]]) -> Finding:
     """Each data set's ranking of the prompts against the first's. Rank 1 is the most dispersed."""
-    from scipy.stats import rankdata
-
     ranks = {title: rankdata(-np.array(values)) for title, values in atfd.items()}
     first, *others = ranks
     figure, all_axes = panels(len(others), 5 if len(others) > 8 else 4, (2.7, 2.7))
