@@ -33,6 +33,7 @@ def coop_main(arguments, weights):
     with (
         patch.object(sys, "argv", ["train.py", *map(str, arguments)]),
         patch.object(clip, "_download", lambda _: weights),
+        patch("torch.jit.load", torch.jit._serialization.load, create=True),
         patch("dassl.utils.setup_logger"),
         patch("dassl.utils.collect_env_info"),
         patch("dassl.engine.build_trainer", lambda cfg: built.append(build(cfg)) or built[0]),

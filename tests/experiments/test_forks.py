@@ -31,6 +31,7 @@ from support import (
 pytestmark = pytest.mark.slow
 
 LINE = "import ctpt.trainers\n"
+*TRAINING_DIFFS, PARSER_DIFF = code_blocks("docs/forks.md", "diff")
 COOP_YAML = "configs/trainers/CoOp/rn50.yaml"  # it has a test batch of 100
 
 
@@ -133,6 +134,7 @@ def test_coops_parser_reads_our_logs_even_after_a_resume(cli, run_args, root, we
     in_fork(checkout, root, weights, "runs/seed2", "--eval-only", *options, "SEED", 2)
     cli(*run_args, "--seed", 3, "--output-dir", "runs/seed3")
     runs = sorted(Path("runs").iterdir())
+    apply_the_docs(PARSER_DIFF, checkout / "parse_test_res.py")
     assert [(run / "log.txt").read_text().count("* ece") for run in runs] == [1, 1, 1]
     parsed = with_dassl(checkout / "parse_test_res.py", "runs", "--keyword", "ece").stdout
     mean = np.mean([read_results(run)["ece"] for run in runs])
@@ -158,7 +160,8 @@ def launcher(vit):
     model = str(Path("tiny.pt").resolve())
     torch.save(vit.state_dict(), model)
     return f"""
-import pathlib, runpy, sys, clip.clip, clip.model, ctpt.model.loaders
+import pathlib, runpy, sys, torch, clip.clip, clip.model, ctpt.model.loaders
+torch.jit.load = torch.jit._serialization.load
 clip.clip._download = lambda *_: {model!r}
 ctpt.model.loaders.catalogue.fetch = lambda _: pathlib.Path({model!r})
 clip.model.convert_weights = id
@@ -170,6 +173,7 @@ runpy.run_path(sys.argv[0], run_name="__main__")
 def test_the_docs_commands_and_the_evaluator_on_a_forks_own_trainer(root, vit):
     """CoOp's ZeroshotCLIP is untouched."""
     checkout, launch, outputs = fork("CoOp", "last"), launcher(vit), []
+    apply_the_docs(PARSER_DIFF, checkout / "parse_test_res.py")
     for command in commands("docs/forks.md"):
         arguments = shlex.split(command.replace("$DATA", str(root)))[1:]
         if "Calibration" in arguments:
@@ -201,7 +205,7 @@ def test_a_forks_coop_trains_with_the_docs_edits_and_is_reported(cli, run_args, 
     coop = checkout / "trainers/coop.py"
     coop.write_text("import ctpt\n" + coop.read_text())
     files = (coop, coop, dassl / "dassl/optim/lr_scheduler.py")
-    for diff, path in zip(code_blocks("docs/forks.md", "diff"), files, strict=True):
+    for diff, path in zip(TRAINING_DIFFS, files, strict=True):
         apply_the_docs(diff, path)
     options = [
         "TEST.EVALUATOR",
