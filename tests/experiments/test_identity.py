@@ -95,18 +95,42 @@ def test_the_line_of_a_class_does_not_count(source, lines, monkeypatch):
 
 @pytest.mark.parametrize(
     ("statement", "call"),
-    [("import later", "later.offset()"), ("from later import offset", "offset()")],
+    [
+        ("import later.part as part", "part.offset()"),
+        ("import later.part", "later.part.offset()"),
+        ("from later import part", "part.offset()"),
+        ("from later.part import offset", "offset()"),
+    ],
 )
 def test_a_lazy_import_counts_as_a_plain_one(statement, call, monkeypatch):
     source = f"{statement}\ndef regulariser(): return {call}"
-    Path("later.py").write_text("def offset(): return 8")
+    Path("later").mkdir()
+    Path("later/part.py").write_text("def offset(): return 8")
     monkeypatch.syspath_prepend(Path.cwd())
-    assert digest_of(f"lazy {source}", monkeypatch) == digest_of(source, monkeypatch)
-    del sys.modules["later"]
+    lazy, plain = digest_of(f"lazy {source}", monkeypatch), digest_of(source, monkeypatch)
+    del sys.modules["later"], sys.modules["later.part"]
+    assert lazy == plain
 
 
-def test_a_lazy_import_that_is_never_needed_may_be_missing(monkeypatch):
-    source = "lazy import absent\ndef regulariser(plot=False): return plot and absent.plot(2)"
+@pytest.mark.parametrize("module", ["absent", "broken"])
+def test_a_lazy_import_that_is_never_needed_may_fail(module, monkeypatch):
+    Path("broken.py").write_text("raise OSError('no libGL')")
+    monkeypatch.syspath_prepend(Path.cwd())
+    source = f"lazy import {module}\ndef regulariser(plot=False): return plot and {module}.plot(2)"
+    assert digest_of(source, monkeypatch) != digest_of(source.replace("2", "3"), monkeypatch)
+
+
+@pytest.mark.parametrize(
+    "member",
+    [
+        "functools.cached_property(lambda self: 2)",
+        "functools.singledispatchmethod(lambda self, x: 2)",
+        "functools.partialmethod(lambda self, x: x, 2)",
+        "t'power {2}'",
+    ],
+)
+def test_an_edit_inside_a_wrapper_counts(member, monkeypatch):
+    source = f"import functools\nclass regulariser:\n  member = {member}"
     assert digest_of(source, monkeypatch) != digest_of(source.replace("2", "3"), monkeypatch)
 
 

@@ -10,8 +10,9 @@ import inspect
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial, partialmethod, singledispatchmethod
 from pathlib import PurePath
+from string.templatelib import Template
 from types import CodeType, FunctionType, LazyImportType, MethodType, ModuleType
 from typing import Any
 
@@ -61,7 +62,7 @@ def _parts(thing: Any) -> list[Any]:
         return list(thing)
     if isinstance(thing, Mapping):
         return list(thing.items())
-    if isinstance(thing, partial):
+    if isinstance(thing, partial | partialmethod):
         return [thing.func, thing.args, thing.keywords]
     if isinstance(thing, MethodType):
         return [thing.__func__, thing.__self__]
@@ -69,6 +70,10 @@ def _parts(thing: Any) -> list[Any]:
         return [thing.__func__]
     if isinstance(thing, property):
         return [thing.fget]
+    if isinstance(thing, cached_property | singledispatchmethod):
+        return [thing.func]
+    if isinstance(thing, Template):
+        return [thing.strings, thing.values]
     if isinstance(thing, CodeType):
         return _code_parts(thing)
     wrapped = [thing.__wrapped__] if "__wrapped__" in getattr(thing, "__dict__", ()) else []
@@ -116,9 +121,13 @@ def _members(module: object, names: list[str], above: tuple[object, ...]) -> lis
 
 
 def _values(namespace: Mapping[str, Any], names: list[str]) -> Iterator[Any]:
-    """Those of the names that it has. A lazy import is carried out, unless it cannot be."""
-    for value in (namespace[name] for name in names if name in namespace):
-        with suppress(ImportError):
+    """Those of the names that it has, with any lazy imports carried out."""
+    for name in names:
+        with suppress(Exception):  # An import that fails may be one that the method never needs.
+            if name not in namespace and "__path__" in namespace:
+                # After `lazy import package.module`, only this access brings the module in.
+                getattr(sys.modules[namespace["__name__"]], name)
+            value = namespace[name]
             yield value.resolve() if isinstance(value, LazyImportType) else value
 
 
