@@ -8,9 +8,8 @@ has() {
 sys.exit(sys.version_info < (3, 15) or not all(getattr(u.find_spec(m), "origin", None) for m in sys.argv[1:]))' "${@:2}" 2>/dev/null
 }
 
-# require_current PYTHON ADVICE: stop if it is too old for ctpt.
-require_current() {
-    "$1" -c 'import sys; sys.exit(sys.version_info < (3, 15))' && return
+# too_old PYTHON ADVICE
+too_old() {
     echo "ctpt needs Python 3.15 or later, and $1 is $("$1" --version 2>&1). $2" >&2
     exit 1
 }
@@ -18,18 +17,18 @@ require_current() {
 # use_python EXTRAS [MODULE...]: set PYTHON to the active Python if it has ctpt and the modules,
 # and otherwise to that of .venv, which is made and filled on first use.
 use_python() {
-    local extras=$1 active
+    local extras=$1 active base
     shift
     active=$(command -v python || command -v python3) || { echo "Python is not installed." >&2; exit 1; }
     PYTHON=$active
     has "$PYTHON" ctpt "$@" && return
     PYTHON=$REPO/.venv/bin/python
     has "$PYTHON" ctpt "$@" && return
-    [[ ! -x $PYTHON ]] || require_current "$PYTHON" "Move $REPO/.venv away, and try again."
+    [[ ! -x $PYTHON ]] || has "$PYTHON" || too_old "$PYTHON" "Move $REPO/.venv away, and try again."
     if ! has "$PYTHON" pip; then
-        active=$(command -v python3.15 || command -v python3 || echo "$active")
-        require_current "$active" "Install a newer one."
-        "$active" -m venv "$REPO/.venv"
+        for base in python3 "$active" python3.15; do has "$base" && break; done
+        has "$base" || too_old "$active" "Install or activate a newer one."
+        "$base" -m venv "$REPO/.venv"
     fi
     echo "Installing ctpt into $REPO/.venv. This takes a few minutes, once." >&2
     "$PYTHON" -m pip install --editable "$REPO$extras" >&2

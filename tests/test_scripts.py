@@ -43,7 +43,7 @@ def test_a_script_without_arguments_shows_its_usage():
 
 def test_a_script_installs_into_venv_when_the_active_python_lacks_ctpt(tmp_path):
     """A stand-in for Python records the calls, and has a module once it has been installed."""
-    checkout, fake = tmp_path / "my checkout", tmp_path / "bin" / "python3.15"
+    checkout, fake = tmp_path / "my checkout", tmp_path / "bin" / "python3"
     shutil.copytree(REPO / "scripts", checkout / "scripts")
     fake.parent.mkdir()
     fake.write_text(
@@ -63,11 +63,11 @@ def test_a_script_installs_into_venv_when_the_active_python_lacks_ctpt(tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("old", "advice"), [("bin/python3.15", "Install a newer"), (".venv/bin/python", "Move ")]
+    ("old", "advice"), [("bin/python", "Install or activate"), (".venv/bin/python", "Move ")]
 )
 def test_an_old_python_is_named_and_nothing_is_installed(tmp_path, old, advice):
     shutil.copytree(REPO / "scripts", "scripts")
-    for fake in map(Path, ("bin/python", old)):
+    for fake in map(Path, ("bin/python", "bin/python3", "bin/python3.15", old)):
         fake.parent.mkdir(parents=True, exist_ok=True)
         fake.write_text('#!/bin/bash\n[[ $1 == --version ]] && echo "Python 3.11.7"\n')
         fake.chmod(0o755)
