@@ -7,6 +7,7 @@ from ctpt.errors import InputError, MissingError
 from ctpt.images.listing import count, note_other_files, once_each, scan, subfolders
 from ctpt.names.labels import OPTION, name_labels
 from ctpt.notes import note
+from ctpt.paths import is_dir, is_file
 from ctpt.split import Sample, Split
 
 from .layout import listing
@@ -19,9 +20,9 @@ def read_folder(root: Path, which: str, names: str = "") -> Split:
 
     `names` is the value of `DATASET.CLASS_NAMES`.
     """
-    if root.is_file():
+    if is_file(root):
         return read_table(root, which, names)
-    if not root.is_dir():
+    if not is_dir(root):
         raise MissingError(f"No such folder: {root}")
     chosen, tops = class_holders(root, which)
     labels = sorted({path.name for top in tops for path in _class_folders(top)})

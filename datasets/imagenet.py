@@ -7,6 +7,7 @@ from ctpt.images.listing import list_images, subfolders
 from ctpt.names.ids import WORDNET_ID
 from ctpt.names.lists import read_entries
 from ctpt.names.wordnet import imagenet_names
+from ctpt.paths import is_dir
 from ctpt.split import Sample, Split
 
 from .layout import Benchmark
@@ -15,7 +16,7 @@ from .layout import Benchmark
 def read_imagenet(benchmark: Benchmark, root: Path, which: str) -> Split:
     """Labels follow the sorted WordNet ids. ImageNet's own test split is its `val` folder."""
     inner = "" if benchmark.test_only else "train" if which == "train" else "val"
-    folders = [path / inner for path in benchmark.image_folders(root) if (path / inner).is_dir()]
+    folders = [path / inner for path in benchmark.image_folders(root) if is_dir(path / inner)]
     if not folders:
         raise benchmark.missing(root, f"{Path(benchmark.images, inner)} is missing")
     names = class_names(benchmark, root)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ctpt.errors import InputError, MissingError
 from ctpt.experiments.folder import sole_writer
+from ctpt.paths import exists
 
 from .layout import Benchmark, listing
 from .mirror import ARCHIVES, IMAGENET_STEPS, Archive
@@ -60,4 +61,4 @@ def _top_folder(benchmark: Benchmark, raw: Path) -> Path | None:
     """The folder that plays the benchmark's own, whatever the archive calls it."""
     landmark = benchmark.images.partition("/")[2] or benchmark.split_file
     folders = [raw, *raw.glob("*"), *raw.glob("*/*")]
-    return next((folder for folder in folders if (folder / landmark).exists()), None)
+    return next((folder for folder in folders if exists(folder / landmark)), None)

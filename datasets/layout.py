@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ctpt.errors import MissingError
 from ctpt.experiments.data import DataSource
+from ctpt.paths import is_dir, is_file
 from ctpt.split import Split
 
 
@@ -42,13 +43,13 @@ class Benchmark:
     def image_folders(self, root: Path) -> list[Path]:
         """Those of CoOp's and TPT's image folders that exist."""
         folders = [root / self.images, root / self.tpt_images]
-        return [folder for folder in folders if folder.is_dir()]
+        return [folder for folder in folders if is_dir(folder)]
 
     def find_file(self, root: Path, name: str) -> Path | None:
         """A split or name file: in either layout's top folder, or where TPT's code keeps them."""
         folders = [root / self.home, root / self.tpt_images.split("/")[0]]
         folders += [root / "data_splits", Path("data/data_splits")]
-        return next((folder / name for folder in folders if (folder / name).is_file()), None)
+        return next((folder / name for folder in folders if is_file(folder / name)), None)
 
     def require_file(self, root: Path, name: str) -> Path:
         if path := self.find_file(root, name):
@@ -61,7 +62,7 @@ class Benchmark:
         entries = [f"{inner}/..." if inner else "...", *(self.files or [self.split_file])]
         tree = [f"  {root}/", f"    {self.home}/", *(f"      {entry}" for entry in entries)]
         chain = [root, root / self.home, *self.image_folders(root)[:1]]
-        found = [f"  {listing(path)}" for path in dict.fromkeys(chain) if path.is_dir()]
+        found = [f"  {listing(path)}" for path in dict.fromkeys(chain) if is_dir(path)]
         lines = [
             f"{self.name}: {problem}. Expected, with the root from DATA or --root:",
             *tree,

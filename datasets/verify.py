@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ctpt.errors import CtptError
 from ctpt.files import file_digest
+from ctpt.paths import is_dir
 
 from .layout import Benchmark
 from .mirror import SPLIT_HASHES
@@ -22,7 +23,7 @@ class Findings:
 def is_absent(benchmark: Benchmark, root: Path) -> bool:
     """Whether `root` holds nothing of the benchmark, in either layout."""
     folders = [root / benchmark.home, *benchmark.image_folders(root)]
-    return not any(folder.is_dir() and any(folder.iterdir()) for folder in folders)
+    return not any(is_dir(folder) and any(folder.iterdir()) for folder in folders)
 
 
 def verify(benchmark: Benchmark, root: Path) -> Findings:

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from ctpt import Classifier
-from support import CLASSES, picture, python, read_results
+from support import CLASSES, picture, python, read_results, save_picture
+from support_inputs import deny_listing
 from support_training import log_probs, train_args
 
 OUT = Path("out")
@@ -112,3 +113,39 @@ def test_many_views_are_encoded_in_parts_with_the_same_features(vit, monkeypatch
     monkeypatch.setattr("ctpt.images.encoder._CROPS_AT_ONCE", 4)
     ours = Classifier(CLASSES, vit, views=12).encode([picture(0), picture(1)])
     np.testing.assert_allclose(ours, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "predict locked/photos --classes a,b",
+        "predict a.png --classifier locked/pets.ctpt",
+        "predict a.png --classes a,b --backbone locked/model",
+        "predict a.png --classes a,b --backbone {weights} --checkpoint locked/coop",
+        "run --dataset locked/photos",
+        "run --dataset eurosat --root locked/data --backbone {weights}",
+        "run --dataset demo --import locked/mine.py",
+        "data check eurosat --root locked",
+        "report locked/runs",
+    ],
+)
+def test_a_path_without_permission_is_not_called_missing(cli, weights, command, monkeypatch):
+    """File modes stop nothing for root, so `stat` itself refuses."""
+    save_picture(Path("a.png"), 0)
+    Path("locked").mkdir()
+    stat = os.stat
+
+    def refusing(path, **options):
+        if "locked/" in str(path):
+            raise PermissionError(13, "Permission denied", str(path))
+        return stat(path, **options)
+
+    monkeypatch.setattr(os, "stat", refusing)
+    assert "Permission denied" in cli(*command.format(weights=weights).split(), status=1).err
+
+
+def test_a_report_names_the_folder_that_it_cannot_list(cli, run_args, monkeypatch):
+    cli(*run_args, "--output-dir", "runs/open")
+    shutil.copytree("runs/open", "runs/locked")
+    deny_listing(monkeypatch, "runs/locked")
+    assert "cannot list runs/locked: Permission denied" in "".join(cli("report", "runs"))

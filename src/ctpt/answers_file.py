@@ -16,6 +16,7 @@ from ctpt.errors import InputError
 from ctpt.experiments.folder import sole_writer
 from ctpt.experiments.identity import differences, image_hash, images_digest
 from ctpt.files import write_bytes
+from ctpt.paths import is_dir, is_file
 from ctpt.tables import as_csv
 
 FORMAT = 1
@@ -24,7 +25,7 @@ type Row = dict[str, Any]
 
 
 def check_suffix(path: Path) -> Path:
-    if path.suffix.lower() not in (".csv", ".jsonl") or path.is_dir():
+    if path.suffix.lower() not in (".csv", ".jsonl") or is_dir(path):
         raise InputError(f"--output must be a .csv or a .jsonl file, got {path}.")
     return path
 
@@ -47,7 +48,7 @@ class AnswersFile:
     def __init__(self, path: Path, settings: dict[str, Any]) -> None:
         self._path, self._journal = path, _own_folder(path) / "journal.jsonl"
         self._head: Row = {"format": FORMAT, "settings": settings, "folder": os.getcwd()}
-        self._entries = self._read() if path.is_file() else []
+        self._entries = self._read() if is_file(path) else []
         self._outdated: set[int] = set()
         self._stamps: dict[str, str] = {}
         self._is_current = False

@@ -18,6 +18,7 @@ from ctpt.model.backbone import Backbone
 from ctpt.model.checkpoint import Checkpoint, tensors_digest
 from ctpt.model.learned import LearnedPrompt
 from ctpt.model.prompts import Layout
+from ctpt.paths import is_file
 from ctpt.pipeline import Recipe
 
 FORMAT = 1
@@ -69,7 +70,7 @@ def read(path: Path) -> Saved:
 
 
 def _checked_content(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    if not path.is_file():
+    if not is_file(path):
         raise MissingError(f"No such classifier: {path}")
     try:
         with safe_open(path, "pt") as file:

@@ -14,6 +14,7 @@ from typing import Any
 from charset_normalizer import from_bytes
 
 from ctpt.errors import InputError, MissingError
+from ctpt.paths import is_dir
 
 
 def read_text(path: Path) -> str:
@@ -54,7 +55,7 @@ def atomic(path: Path, durable: bool = True) -> Iterator[Path]:
 
     `durable` waits for the disk, so that the file is also whole after a power cut.
     """
-    if path.is_dir():
+    if is_dir(path):
         raise InputError(f"{path} is a folder. Give the name of a file.")
     scratch = path.with_name(f".{uuid.uuid4().hex}.partial{path.suffix}")
     try:

@@ -6,6 +6,7 @@ from typing import Any
 
 from ctpt.errors import InputError
 from ctpt.methods.settings import OPTIONS
+from ctpt.paths import exists, is_dir
 
 # Each is the argument of `Classifier` by the same name.
 MODEL: dict[str, dict[str, Any]] = {
@@ -50,6 +51,6 @@ def add_saving_arguments(parser: argparse.ArgumentParser) -> None:
 
 def saving_path(args: argparse.Namespace) -> Path:
     path = args.output.expanduser()
-    if path.is_dir() or (path.exists() and not args.overwrite):
+    if is_dir(path) or (exists(path) and not args.overwrite):
         raise InputError(f"{path} exists already. Choose another --output, or give --overwrite.")
     return path

@@ -13,6 +13,7 @@ lazy from tabulate import tabulate
 
 from ctpt.checks import choose
 from ctpt.errors import CtptError, InputError, MissingError
+from ctpt.paths import is_dir
 lazy from ctpt.datasets.benchmarks import BENCHMARKS
 lazy from ctpt.datasets.layout import Benchmark
 lazy from ctpt.datasets.verify import is_absent, verify
@@ -62,7 +63,7 @@ def _get(benchmark: Benchmark, root: Path) -> None:
 
 
 def _check(benchmarks: list[Benchmark], root: Path, named: bool) -> int:
-    if not root.is_dir():
+    if not is_dir(root):
         raise MissingError(f"No such folder: {root}")
     rows, problems = [], []
     for benchmark in benchmarks:

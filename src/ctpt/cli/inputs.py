@@ -14,6 +14,7 @@ from ctpt.errors import ImageError, InputError, MissingError
 from ctpt.images.listing import by_extension, note_other_files, once_each, scan
 from ctpt.methods.settings import OPTIONS
 from ctpt.names import class_names, reading
+from ctpt.paths import exists, is_dir
 lazy from ctpt.classifier import Classifier, load
 lazy from ctpt.classifier_file import read
 lazy from ctpt.methods.registry import find_method
@@ -66,9 +67,9 @@ def encode_readable(
 
 def _images_at(name: str) -> list[str]:
     path = Path(name).expanduser()
-    if not path.exists():
+    if not exists(path):
         raise MissingError(f"No such image or folder: {path}")
-    if not path.is_dir():
+    if not is_dir(path):
         return [str(path)]
     contents = scan(path)
     if not contents.entries():

@@ -12,6 +12,7 @@ from ctpt.checks import choose, spelling
 from ctpt.errors import InputError, MissingError
 from ctpt.experiments.hosts.choice import fork_dataset
 from ctpt.files import json_digest
+from ctpt.paths import is_dir
 from ctpt.split import Sample, Split
 
 
@@ -100,7 +101,7 @@ class Data:
 
     def describe(self, split: Split) -> dict[str, Any]:
         """What identifies `split` in a run's settings, wherever its root is mounted."""
-        top = f"{self.root if self.root.is_dir() else self.root.parent}{os.sep}"
+        top = f"{self.root if is_dir(self.root) else self.root.parent}{os.sep}"
         shares_sample = self._options.LIMIT >= 0 and self._options.LIMIT_SEED >= 0
         return {
             "dataset": self.title,

@@ -15,6 +15,7 @@ from ctpt.experiments.finished import Fitted, SavedAnswers, finish
 from ctpt.experiments.folder import RunFolder, sole_writer
 from ctpt.experiments.identity import Settings, image_hash
 from ctpt.experiments.journal import Journal
+from ctpt.paths import exists
 from ctpt.prediction import Prediction
 from ctpt.progress import progress
 from ctpt.split import Split, arrival_order
@@ -49,7 +50,7 @@ def claimed(
 
 
 def is_finished(folder: RunFolder, settings: Settings, split: Split) -> bool:
-    if not (folder.results_path.exists() and folder.settings_path.exists()):
+    if not (exists(folder.results_path) and exists(folder.settings_path)):
         return False
     folder.check(settings)
     return len(_done(folder, split)) == len(split.samples)

@@ -12,9 +12,8 @@ from ctpt.experiments.folder import RunFolder
 from ctpt.experiments.identity import images_digest
 lazy from ctpt.calibration.reliability import save_reliability  # matplotlib is slow to import
 
-type Fitted = dict[
-    str, list[str]
-]  # the hashes of images whose labels were used, by what they served
+# The hashes of images whose labels were used, by what they served.
+type Fitted = dict[str, list[str]]
 
 _COLUMNS = [("index", np.int64), ("label", np.int64), ("atfd", np.float64), ("image_hash", "S16")]
 

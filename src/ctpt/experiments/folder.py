@@ -17,6 +17,7 @@ from ctpt.experiments.journal import Journal
 from ctpt.files import read_json, write_json
 from ctpt.model.checkpoint import MAPLE_LEARNER, POINTER, TEXT_LEARNER
 from ctpt.notes import note
+from ctpt.paths import exists
 
 FORMAT = 1
 RECIPES = "sweep.json"
@@ -35,9 +36,9 @@ class RunFolder:
 
     def claim(self, settings: Settings, classes: list[str]) -> None:
         """Record the run's settings, or check that they are the ones recorded."""
-        if self.settings_path.exists():
+        if exists(self.settings_path):
             self.check(settings)
-        elif found := next((name for name in _ANSWERS if (self.path / name).exists()), None):
+        elif found := next((name for name in _ANSWERS if exists(self.path / name)), None):
             raise self.taken(f"{found} of an unknown run")
         content = {"format": FORMAT, "identity": digest(settings), "settings": settings}
         write_json(self.settings_path, content | {"classes": classes})
@@ -47,7 +48,7 @@ class RunFolder:
         content = self._settings()
         stored = content["settings"]
         if "identity" not in content:
-            stored = upgraded(stored, settings, self.results_path.exists())
+            stored = upgraded(stored, settings, exists(self.results_path))
         if changes := differences(stored, settings):
             raise self.taken(f"a run with other settings ({'; '.join(changes)})")
         if "identity" not in content and stored.get("precision") == "fp16" and stored.get("steps"):
@@ -56,7 +57,7 @@ class RunFolder:
     def clear(self, with_checkpoints: bool) -> None:
         """Delete the run. Its log stays, and so does every file that ctpt did not write."""
         self.drop_answers()
-        if with_checkpoints and self.settings_path.exists():
+        if with_checkpoints and exists(self.settings_path):
             for learner, pattern in product((TEXT_LEARNER, MAPLE_LEARNER), _CHECKPOINTS):
                 for path in (self.path / learner).glob(pattern):
                     path.unlink()
@@ -80,13 +81,13 @@ class RunFolder:
 
     def is_external(self) -> bool:
         """Whether it holds the answers of another program, which `save_run` wrote."""
-        return self.settings_path.exists() and "external" in self._settings()["settings"]
+        return exists(self.settings_path) and "external" in self._settings()["settings"]
 
     def classes(self) -> list[str]:
         return self._settings()["classes"]
 
     def results(self) -> dict[str, Any]:
-        if not self.results_path.exists():
+        if not exists(self.results_path):
             raise MissingError(f"{self.path} holds no finished run: it has no results.json.")
         return read_versioned(self.results_path, FORMAT, "n")
 
@@ -113,12 +114,12 @@ class RunFolder:
         return done
 
     def check_count(self, answers: int) -> None:
-        if self.results_path.exists() and answers < self.results()["n"]:
+        if exists(self.results_path) and answers < self.results()["n"]:
             raise self.taken("a finished run whose predictions or log_probs.npy are incomplete")
 
     def merge_shards(self) -> None:
         """Append the ranks' answers in the data set's order. Safe to stop and to repeat."""
-        if not self._shards.exists():
+        if not exists(self._shards):
             return
         journal = self.journal()
         merged = {record["index"] for record in journal.records()}

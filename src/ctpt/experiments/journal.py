@@ -14,6 +14,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from ctpt.checks import check_format
+from ctpt.paths import exists
 
 FORMAT = 1
 _FIELDS: dict[str, Any] = {
@@ -34,7 +35,7 @@ class Journal:
 
     def rows(self) -> np.ndarray:
         """The whole rows [N, C], mapped from disk. The last may lack its line."""
-        size = self.rows_path.stat().st_size if self.rows_path.exists() else 0
+        size = self.rows_path.stat().st_size if exists(self.rows_path) else 0
         count = (size - _HEADER) // (4 * self.classes)
         if count <= 0:
             return np.empty((0, self.classes), np.float32)
@@ -45,7 +46,7 @@ class Journal:
         return (record for record, _ in self._committed())
 
     def _committed(self) -> Iterator[tuple[dict[str, Any], int]]:
-        if not self.lines_path.exists():
+        if not exists(self.lines_path):
             return
         with self.lines_path.open("rb") as lines:
             for line, row in zip(lines, self.rows(), strict=False):

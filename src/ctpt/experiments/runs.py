@@ -12,6 +12,7 @@ from ctpt.experiments.folder import RECIPES, RunFolder, read_versioned
 from ctpt.experiments.measures import Measures
 from ctpt.files import write_json
 from ctpt.mappings import flattened
+from ctpt.paths import exists, is_dir, is_file
 
 _RECIPES_FORMAT = 1
 _EVALUATOR = "TEST.EVALUATOR Calibration"
@@ -63,10 +64,14 @@ class Run:
 def find_runs(tops: Iterable[Path]) -> tuple[list[Run], list[str]]:
     """The runs below `tops`, and a note on each folder that had to be left out."""
     runs, notes, seen = [], [], set()
+
+    def unlisted(error: OSError) -> None:
+        notes.append(f"Left out: cannot list {error.filename}: {error.strerror}.")
+
     for top in tops:
-        if not top.is_dir():
+        if not is_dir(top):
             raise MissingError(f"No such folder: {top}")
-        for parent, folders, files in os.walk(top, followlinks=True):
+        for parent, folders, files in os.walk(top, onerror=unlisted, followlinks=True):
             path = Path(parent)
             folders[:] = sorted(name for name in folders if name != "shards" and name[0] != ".")
             if path.resolve() in seen:
@@ -78,7 +83,7 @@ def find_runs(tops: Iterable[Path]) -> tuple[list[Run], list[str]]:
                     runs.append(Run.read(path))
                 except CtptError as error:
                     notes.append(f"Left out: {error}")
-            elif "predictions.jsonl" in files or (path / "shards").is_dir():
+            elif "predictions.jsonl" in files or is_dir(path / "shards"):
                 notes.append(f"Left out: {path} is not finished.")
             elif "settings.json" not in files and _has_dassls_result(path / "log.txt"):
                 notes.append(f"Left out: {path} has only a log. Test it with {_EVALUATOR}.")
@@ -90,7 +95,7 @@ def write_recipes(path: Path, recipes: dict[str, str], row: dict[str, Any] | Non
 
     `recipes` holds what reports compare in place of such hashes: how each file was made.
     """
-    if recipes or row or (path / RECIPES).exists():
+    if recipes or row or exists(path / RECIPES):
         write_json(
             path / RECIPES, {"format": _RECIPES_FORMAT, "recipes": recipes, "row": row or {}}
         )
@@ -101,7 +106,7 @@ def read_recipes(path: Path) -> dict[str, str]:
 
 
 def _from_sweep(path: Path, key: str) -> dict[str, Any]:
-    if not (path / RECIPES).is_file():
+    if not is_file(path / RECIPES):
         return {}
     return read_versioned(path / RECIPES, _RECIPES_FORMAT).get(key, {})
 

@@ -16,6 +16,7 @@ from ctpt.files import json_digest
 from ctpt.model.backbone import Backbone
 from ctpt.model.loaders import DEFAULT_BACKBONE
 from ctpt.model.loaders.sources import WEIGHTS_SUFFIXES, backbone_label, find_backbone
+from ctpt.paths import exists, is_dir, is_file
 
 CONFIGS = Path(ctpt.configs.__file__).parent
 _YAML = (".yaml", ".yml")
@@ -70,13 +71,13 @@ def _is_own_data(name: str) -> bool:
     """Whether `name` is a folder or a CSV file. `cars` is always the benchmark; `./cars` is not."""
     path = Path(name).expanduser()
     is_name = path.name == name and known_source(name) is not None
-    return path.exists() and not is_name and path.suffix.lower() not in _YAML
+    return exists(path) and not is_name and path.suffix.lower() not in _YAML
 
 
 def _dataset_file(name: str) -> Path:
     path = Path(name).expanduser()
     is_yaml = path.suffix.lower() in _YAML
-    if is_yaml and path.is_file():
+    if is_yaml and is_file(path):
         return path
     if is_yaml and path.name != name:
         return _as_in_the_checkout(path)
@@ -88,7 +89,7 @@ def _dataset_file(name: str) -> Path:
 def _config_file(name: str, trainer: str) -> Path:
     """The file `name`, or the trainer's shipped file by that name or for that backbone."""
     path = Path(name).expanduser()
-    if path.is_file():
+    if is_file(path):
         return path
     if len(path.parts) > 1 and path.suffix:
         return _as_in_the_checkout(path)
@@ -102,7 +103,7 @@ def _names_a_backbone(name: str, options: dict[str, Any]) -> bool:
     path, shipped = Path(name).expanduser(), _shipped(_trainer_name(options))
     if path.suffix.lower() in _YAML or spelling(name.removesuffix("px")) in map(spelling, shipped):
         return False
-    if path.is_file():
+    if is_file(path):
         return path.suffix.lower() in WEIGHTS_SUFFIXES
     try:
         find_backbone(name)
@@ -123,14 +124,14 @@ def _default_config_file(options: dict[str, Any]) -> Path:
 def _shipped(trainer: str) -> dict[str, Path]:
     """A trainer with no folder of its own uses C-TPT's files, which name only a backbone."""
     own = CONFIGS / "trainers" / trainer
-    folder = own if own.is_dir() else own.with_name("CTPT")
+    folder = own if is_dir(own) else own.with_name("CTPT")
     return {file.stem: file for file in sorted(folder.glob("*.yaml"))}
 
 
 def _as_in_the_checkout(path: Path) -> Path:
     """`configs/...` works from any folder."""
     shipped = CONFIGS.joinpath(*path.parts[1:])
-    if path.parts[0] != "configs" or not shipped.is_file():
+    if path.parts[0] != "configs" or not is_file(shipped):
         raise MissingError(f"No such file: {path}")
     return shipped
 

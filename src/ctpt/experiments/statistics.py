@@ -7,6 +7,7 @@ from typing import Any
 from ctpt import ranks
 from ctpt.errors import InputError, report_unreadable
 from ctpt.methods.source_statistics import Statistics, default_path
+from ctpt.paths import is_dir, is_file
 from ctpt.progress import progress
 
 
@@ -29,7 +30,7 @@ def compute_statistics(trainer: Any, output: Path | None = None) -> None:
 
 def _check_writable(path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    if path.is_file():
+    if is_file(path):
         raise InputError(f"{path} exists already. Delete it, or choose another --output.")
-    if path.is_dir() or not os.access(path.parent, os.W_OK):
+    if is_dir(path) or not os.access(path.parent, os.W_OK):
         raise InputError(f"Cannot write the file {path}. Choose another --output.")

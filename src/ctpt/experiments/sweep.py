@@ -27,6 +27,7 @@ from ctpt.methods.source_statistics import default_path
 from ctpt.model.backbone import Backbone
 from ctpt.model.loaders import load_backbone
 from ctpt.model.unpickle import load_inert
+from ctpt.paths import exists, is_file
 
 OVERWRITE = "TRAINER.CTPT.OVERWRITE"
 
@@ -133,10 +134,10 @@ class Sweep:
         if trainer.cfg.TRAINER.NAME != "PromptAlignCTPT" or trainer.options.ALIGN.STATS:
             return {"checkpoint": recipe}
         path = default_path(checkpoint)
-        if job.training and not path.exists():
+        if job.training and not exists(path):
             cfg = _statistics_config(job.training, trainer.cfg)
             self._past_unreadable(job, lambda: compute_statistics(self._trainer(cfg)))
-        source = load_inert(path)["source"] if path.is_file() else {}
+        source = load_inert(path)["source"] if is_file(path) else {}
         return {"checkpoint": recipe, "statistics": digest(source | {"checkpoint": recipe})}
 
     def _past_unreadable(self, job: Job, work: Callable[[], object]) -> None:

@@ -14,9 +14,8 @@ from ctpt.images.depth import to_eight_bits
 LARGEST = 89_000_000
 SMALL = 2_100_000  # pixels; up to a full HD frame, an image is always decoded whole
 
-type Needed = Callable[
-    [int, int], float
-]  # from a width and a height, the share of them that will do
+# From a width and a height, the share of them that will do.
+type Needed = Callable[[int, int], float]
 
 _TURNS = {  # by EXIF orientation
     2: Image.Transpose.FLIP_LEFT_RIGHT,

@@ -28,9 +28,8 @@ class Mix(NamedTuple):
     weights: list[float]  # of the crop itself, then of each chain; they sum to 1
 
 
-type Kernel = Callable[
-    [Tensor, list[Step]], Tensor
-]  # uint8 [N, 3, S, S], and a step for each image
+# It takes uint8 [N, 3, S, S], and a step for each image.
+type Kernel = Callable[[Tensor, list[Step]], Tensor]
 
 UNMIXED = Mix([[]] * CHAINS, [1.0, *[0.0] * CHAINS])
 

@@ -24,9 +24,8 @@ from ctpt.split import Split
 _CROPS_AT_ONCE = 511  # of one image; at 224 pixels they take 0.3 GB
 
 type Writes = list[Callable[[], None]]
-type Then = Callable[
-    [Tensor, bool], Tensor
-]  # [B, V, D], and whether this is the fp32 retry -> [B, ...]
+# [B, V, D], and whether this is the fp32 retry -> [B, ...].
+type Then = Callable[[Tensor, bool], Tensor]
 
 
 class Encoder:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ctpt.errors import MissingError
 from ctpt.files import json_digest
+from ctpt.paths import is_file
 
 
 def import_methods(name: str) -> None:
@@ -27,7 +28,7 @@ def _import_file(path: Path) -> None:
     # Under its own name, a file such as `code.py` would be taken for the library of that name.
     name = f"ctpt_methods_{json_digest(str(path))[:8]}"
     spec = util.spec_from_file_location(name, path)
-    if not (path.is_file() and spec and spec.loader):
+    if not (is_file(path) and spec and spec.loader):
         raise MissingError(f"No Python file at {path}")
     if name not in sys.modules:
         _search(path.parent)

@@ -19,9 +19,8 @@ from ctpt.model.kernels.layers import gradients_in_bf16
 _LONGEST_STORED = 16  # context vectors; a class-specific context would take megabytes an image
 _FEWEST_MISSES = 32  # Fewer say too little of the run to build a Jacobian for them.
 
-type Terms = Sequence[
-    tuple[float, Tensor]
-]  # of a loss, each with its factor; the views' comes first
+# The terms of a loss, each with its factor. The views' term comes first.
+type Terms = Sequence[tuple[float, Tensor]]
 
 
 class Pass(NamedTuple):

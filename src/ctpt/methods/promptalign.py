@@ -29,6 +29,7 @@ from ctpt.model.loaders import DEFAULT_BACKBONE, BackboneSource, load_backbone
 from ctpt.model.maple import Maple
 from ctpt.model.overflow import add_gradient, redo_overflows
 from ctpt.notes import note
+from ctpt.paths import is_file
 from ctpt.prediction import Prediction, class_list, from_log_probs
 
 
@@ -149,7 +150,7 @@ def _source_statistics(given: Any, model: Maple, learned: LearnedPrompt) -> Stat
     if not (given is None or isinstance(given, str | os.PathLike)):
         return Statistics.compute(model, given, False, {"checkpoint": checkpoint.digest})
     path = Path(given).expanduser() if given else default_path(checkpoint)
-    if not path.is_file():
+    if not is_file(path):
         raise MissingError(
             f"No source statistics at {path}. Compute them with `ctpt stats`, or give the "
             "authors' *_means.pt as TRAINER.CTPT.ALIGN.STATS, or in Python as statistics."

@@ -17,6 +17,7 @@ from ctpt.model.backbone import Backbone
 from ctpt.model.fingerprint import samples
 from ctpt.model.loaders.catalogue import BACKBONES
 from ctpt.model.weights import find_state, listed, read_tensors
+from ctpt.paths import is_dir, is_file
 
 FORMAT = 1
 BEST = "model-best.pth.tar"
@@ -35,20 +36,20 @@ def find_checkpoint(source: str | os.PathLike[str], epoch: int | None = None) ->
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"A checkpoint must be a file or a folder, got {source!r:.60}.")
     path = Path(source).expanduser()
-    if path.is_file():
+    if is_file(path):
         return path
-    if not path.is_dir():
+    if not is_dir(path):
         raise MissingError(f"No such checkpoint: {path}")
     inner = (path / name for name in (TEXT_LEARNER, MAPLE_LEARNER))
-    folder = next((candidate for candidate in inner if candidate.is_dir()), path)
+    folder = next((candidate for candidate in inner if is_dir(candidate)), path)
     if epoch is not None:
         found: Path | None = folder / epoch_name(epoch)
     else:
-        found = folder / BEST if (folder / BEST).is_file() else latest_in(folder)
+        found = folder / BEST if is_file(folder / BEST) else latest_in(folder)
     held = sorted(file.name for file in folder.glob("model*.pth.tar*"))
     if found is None and len(held) == 1:
         return folder / held[0]
-    if found is None or not found.is_file():
+    if found is None or not is_file(found):
         what = f"No such checkpoint: {found}" if found else f"No checkpoint to choose in {folder}"
         raise MissingError(f"{what}. The folder holds {', '.join(held) or 'none'}.")
     return found
@@ -56,7 +57,7 @@ def find_checkpoint(source: str | os.PathLike[str], epoch: int | None = None) ->
 
 def latest_in(folder: Path) -> Path | None:
     """The file that the folder's pointer names."""
-    lines = read_lines(folder / POINTER) if (folder / POINTER).is_file() else []
+    lines = read_lines(folder / POINTER) if is_file(folder / POINTER) else []
     return folder / Path(lines[0]).name if lines else None
 
 

@@ -36,9 +36,8 @@ class TextTower(Protocol):
     def bind(self, sentences: Sequence[Sentence]) -> BoundSentences: ...
 
 
-type ImageTower = Callable[
-    ..., Tensor
-]  # normalised pixels [N, 3, S, S] and MaPLe's prompts -> [N, D]
+# Normalised pixels [N, 3, S, S] and MaPLe's prompts -> [N, D].
+type ImageTower = Callable[..., Tensor]
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,6 +17,7 @@ from typing import Any
 import torch
 
 from ctpt.errors import InputError, MissingError
+from ctpt.paths import is_file
 
 
 class Placeholder:
@@ -49,7 +50,7 @@ _PICKLE = SimpleNamespace(
 
 def load_inert(path: Path) -> Any:
     """The file's content, with its tensors on the CPU."""
-    if not path.is_file():
+    if not is_file(path):
         raise MissingError(f"No such file: {path}")
     with explaining_damage(path):
         if zipfile.is_zipfile(path):

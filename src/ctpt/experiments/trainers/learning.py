@@ -24,6 +24,7 @@ from ctpt.model.maple import Maple, maple_layout
 from ctpt.model.prompted import PromptedClip, coop, seeded
 from ctpt.model.prompts import Layout
 from ctpt.model.weights import save_tensors
+from ctpt.paths import is_file
 from ctpt.split import Sample, Split
 from ctpt.training.augment import Augment
 from ctpt.training.batches import Batches
@@ -172,7 +173,7 @@ class LearningTrainer(PromptedTrainer):
                 self.log(progress.line(len(epochs)))
             if progress.ends_epoch:
                 best = self._end_epoch(progress.epoch + 1, best, settings)
-        if self._val_split and (self._checkpoints / BEST).is_file():
+        if self._val_split and is_file(self._checkpoints / BEST):
             self.log("Deploy the model with the best val performance")
             load_into(self.model, Checkpoint.read(self._checkpoints / BEST))
         self.learned = LearnedPrompt.of(self.model)

@@ -19,13 +19,14 @@ from ctpt.model.loaders.openai import read_state
 from ctpt.model.pretrained import Preprocessing, Pretrained
 from ctpt.model.tokenizer import Tokenizer
 from ctpt.model.weights import misfit
+from ctpt.paths import is_dir, is_file
 
 _CLIP_VOCABULARY = 49408
 
 
 def from_name(location: str, weights: str, name: str) -> Pretrained:
     """`location` is open_clip's name for the model, and `weights` a tag, a file or nothing."""
-    if Path(weights).is_file():
+    if is_file(Path(weights)):
         module = _with_file(location, Path(weights))
     else:
         # open_clip only warns when a tag's activation is not its architecture's.
@@ -98,7 +99,7 @@ def _named_tokenizer(location: str) -> Any:
 def _hub_tokenizer(text: dict[str, Any]) -> Any:
     """Read from a local folder: by name, transformers wants a config.json that SigLIP lacks."""
     source = text["hf_tokenizer_name"]
-    if not Path(source).is_dir():
+    if not is_dir(Path(source)):
         source = snapshot_download(source, allow_patterns=["*.json", "*.txt", "*.model"])
     options = text.get("tokenizer_kwargs", {}) | {"trust_remote_code": False}
     options |= {"tokenizer_mode": text["tokenizer_mode"]} if "tokenizer_mode" in text else {}

@@ -11,6 +11,7 @@ lazy import open_clip  # takes seconds
 from ctpt.checks import choose, spelling
 from ctpt.errors import InputError, MissingError
 from ctpt.model.loaders.catalogue import BACKBONES
+from ctpt.paths import is_dir, is_file
 
 OPEN_CLIP_CONFIG = "open_clip_config.json"
 WEIGHTS_SUFFIXES = (".safetensors", ".pt", ".pth", ".bin", ".ckpt", ".tar")
@@ -37,13 +38,13 @@ class Source(NamedTuple):
 
 def find_backbone(name: str | os.PathLike[str]) -> Source:
     text, path = os.fspath(name), Path(name).expanduser()
-    if path.is_file():
+    if is_file(path):
         return _in_file(path)
     openais = f"{text}px" if spelling(text).endswith("336") else text
-    is_model = any((path / name).is_file() for name in (OPEN_CLIP_CONFIG, "config.json"))
+    is_model = any(is_file(path / name) for name in (OPEN_CLIP_CONFIG, "config.json"))
     if not is_model and spelling(openais) in map(spelling, BACKBONES):
         return Source("catalogue", choose("backbone", openais, BACKBONES))
-    if path.is_dir():
+    if is_dir(path):
         return _in_folder(path)
     if (match := re.fullmatch(r"([\w.-]{2,}):(.+)", text)) is not None:
         return _with_prefix(*match.groups())
@@ -64,7 +65,7 @@ def backbone_label(name: str | os.PathLike[str]) -> str:
 
 
 def _in_file(path: Path) -> Source:
-    if (path.parent / OPEN_CLIP_CONFIG).is_file():
+    if is_file(path.parent / OPEN_CLIP_CONFIG):
         return Source("open_clip", path.name, f"local-dir:{path.parent}", str(path))
     if path.name in ("model.safetensors", "pytorch_model.bin"):
         with suppress(InputError):
@@ -73,9 +74,9 @@ def _in_file(path: Path) -> Source:
 
 
 def _in_folder(path: Path) -> Source:
-    if (path / OPEN_CLIP_CONFIG).is_file():
+    if is_file(path / OPEN_CLIP_CONFIG):
         return Source("open_clip", path.resolve().name, f"local-dir:{path}")
-    if (path / "config.json").is_file():
+    if is_file(path / "config.json"):
         return Source("transformers", path.resolve().name, str(path))
     raise InputError(f"{path} is no model's folder: it has no {OPEN_CLIP_CONFIG} or config.json.")
 
@@ -86,7 +87,7 @@ def _with_prefix(prefix: str, rest: str) -> Source:
         return Source("open_clip", f"hf-hub:{rest}", f"hf-hub:{rest}")
     if prefix == "local-dir":
         return _in_folder(path)
-    if not path.is_file() and (prefix == "openai" or path.suffix or path.name != rest):
+    if not is_file(path) and (prefix == "openai" or path.suffix or path.name != rest):
         raise MissingError(f"No weights file at {path}")
     if prefix == "openai":
         return Source("openai", path.name, str(path))
@@ -99,7 +100,7 @@ def _architecture(name: str, weights: str) -> Source:
     if not weights and spelling(name) not in map(spelling, known):
         choose("backbone", name, BACKBONES)
     name = choose("open_clip architecture", name, known)
-    if not Path(weights).is_file():
+    if not is_file(Path(weights)):
         tags = open_clip.list_pretrained_tags_by_model(name)
         if not weights and len(tags) != 1:
             options = ", ".join(f"{name}:{tag}" for tag in [*tags, "FILE"])

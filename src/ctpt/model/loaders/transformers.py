@@ -15,6 +15,7 @@ from ctpt.model.own_forward import OwnForward
 from ctpt.model.pretrained import Preprocessing, Pretrained
 from ctpt.model.tokenizer import Tokenizer
 from ctpt.model.weights import listed
+from ctpt.paths import is_dir
 
 _IMAGE_PROCESSORS = {"clip": "CLIPImageProcessor", "siglip": "SiglipImageProcessor"}
 
@@ -25,7 +26,7 @@ def from_name(location: str, name: str) -> Pretrained:
             transformers.AutoConfig.from_pretrained(location, trust_remote_code=False), name
         )
     except OSError as error:
-        if Path(location).is_dir():
+        if is_dir(Path(location)):
             raise
         raise InputError(
             f"{location} is no folder, and no transformers model that can be downloaded. "
