@@ -284,4 +284,5 @@ def test_one_view_needs_none_of_the_slow_imports(weights):
         "import sys, ctpt, PIL.Image; ctpt.Classifier(['a', 'b'], sys.argv[1], 'static')"
         ".predict(PIL.Image.new('RGB', (9, 9))); print(*sys.modules)"
     )
-    assert not {"torchvision", "torch._dynamo"} & set(python("-c", program, weights).stdout.split())
+    imported = set(python("-c", program, weights).stdout.split())
+    assert not {"torchvision", "torch._dynamo", "sympy"} & imported

@@ -39,9 +39,14 @@ _SIGNS = (
 
 
 class _NoInitialValues(TorchFunctionMode):
-    """On the meta device, torch computes these in Python, after a second's import of dynamo."""
+    """On the meta device, torch computes these in Python, after slow imports of dynamo or sympy."""
 
-    _SKIPPED = frozenset(["normal_", "mul", "div", "__rmul__", "__truediv__", "triu_", "fill_"])
+    _SKIPPED = frozenset(
+        [
+            *("normal_", "uniform_", "kaiming_uniform_", "triu_", "fill_"),
+            *("mul", "div", "__rmul__", "__truediv__"),
+        ]
+    )
 
     def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
