@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from itertools import product
 
 import pytest
 import torch
@@ -30,6 +31,8 @@ CAT = DEMO / "cat" / "chelsea.jpg"
 LISTS = {2: ["cat", "dog"], 196: IMAGENET_CLASSNAMES[200:396], 1000: IMAGENET_CLASSNAMES}
 TOLERANCE = 0.05  # RMS over the log-probabilities; a gradient that underflows gives 0.14 or more
 GRADIENT_TOLERANCE = 0.02
+# Their loss is that of `tpt` or `static`, and with 1,000 classes they would take minutes.
+SHARED_LOSS = {"sals", "cots", "ecots", "joint"}
 
 
 @pytest.fixture(autouse=True)
@@ -56,8 +59,14 @@ def pixels(count):
     return render([ViewMaker(224, count, False, 0).plan(decode(CAT))], torch.device("cpu"), 8)[0]
 
 
-@pytest.mark.parametrize("count", LISTS)
-@pytest.mark.parametrize("method", [name for name in METHODS if name != "transclip"])
+@pytest.mark.parametrize(
+    ("method", "count"),
+    [
+        (method, count)
+        for method, count in product(METHODS, LISTS)
+        if method != "transclip" and not (count == 1000 and method in SHARED_LOSS)
+    ],
+)
 def test_every_method(backbones, features, method, count, monkeypatch, request):
     """Adam's first step is the gradient's sign, which any rounding can turn where it is near zero.
 
