@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from ctpt.errors import InputError, MissingError
 from ctpt.files import file_digest
+from ctpt.hub import limit_timeout
 
 from .mirror import REPOSITORY, REVISION, Archive
 
@@ -35,7 +36,7 @@ def locate(archive: Archive) -> Remote:
     """Ask the mirror for the size. Where we know no checksum, the one that it states serves."""
     url = address(archive)
     with _reaching(url, "Check the connection, or set HF_ENDPOINT to a mirror."):
-        found = get_hf_file_metadata(url, token=False)
+        found = get_hf_file_metadata(url, token=False, timeout=limit_timeout())
     if not found.size or archive.size not in (None, found.size):
         raise InputError(f"{url} is not the expected archive: it has {found.size or 0:,} bytes.")
     stated = found.etag if re.fullmatch("[0-9a-f]{64}", found.etag or "") else None

@@ -1,7 +1,7 @@
 import os
 from pathlib import Path
 
-# The hub's client reads this as it is imported, and overflows on a timeout of over 24 days.
+# Some tests call the hub's client themselves, without `ctpt.hub.limit_timeout`.
 os.environ["HF_HUB_ETAG_TIMEOUT"] = "600"
 
 import pytest

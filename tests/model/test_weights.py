@@ -76,6 +76,12 @@ def test_hugging_face_is_asked_once(served):
     assert fetch(BACKBONE) == path
 
 
+def test_a_timeout_of_years_still_downloads(served, vit, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT", 10**9)
+    served[ON_HUB] = save(vit.state_dict())
+    assert load_backbone("RN50").fingerprint == load_backbone(vit).fingerprint
+
+
 def test_openai_is_next_and_clips_own_cache_is_first(served, tmp_path):
     served[AT_OPENAI] = CONTENT
     local = tmp_path / ".cache" / "clip" / "RN50.pt"

@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from ctpt.errors import CtptError, InputError, MissingError
+from ctpt.hub import limit_timeout
 from ctpt.model.backbone import Backbone, Origin
 from ctpt.model.hardware import Hardware
 from ctpt.model.loaders import catalogue, look_alikes, open_clip, openai, transformers
@@ -48,6 +49,7 @@ def load_backbone(
 
 
 def load_pretrained(source: object, tokenizer: Any = None) -> Pretrained:
+    limit_timeout()
     if isinstance(source, nn.Module):
         with _explained(type(source).__name__):
             return _from_module(source, tokenizer)
