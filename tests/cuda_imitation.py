@@ -48,7 +48,7 @@ def _summed_in_fp32(function, in_fp32):
 
 def imitate_cuda(monkeypatch):
     # oneDNN's products take half the time of torch's on AMD.
-    linear = partial(reroute._linear, None) if Hardware.select("cpu").onednn else F.linear
+    linear = partial(reroute._linear, None) if Hardware.select("cpu").onednn_linear else F.linear
     for name, in_fp32 in {"linear": linear, "conv2d": F.conv2d, "embedding": F.embedding}.items():
         monkeypatch.setattr(F, name, _summed_in_fp32(getattr(F, name), in_fp32))
     attention = F.scaled_dot_product_attention

@@ -33,6 +33,8 @@ def _kernels(request, monkeypatch, vit):
         monkeypatch.setattr(Hardware, "onednn", False)
     elif torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
         pytest.skip("oneDNN's kernels are used on x86")
+    else:
+        monkeypatch.setattr(Hardware, "onednn_linear", True)
     assert load_backbone(vit).text.project.weight.is_mkldnn == (request.param == "onednn")
 
 

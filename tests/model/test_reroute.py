@@ -58,9 +58,11 @@ def test_only_parameters_are_packed_and_each_once():
     assert [copy is first for copy in packed.values()] == [True]
 
 
-def test_another_librarys_image_tower_is_packed(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("instructions", "packed"), [("AVX512", {True}), ("AVX2", set())])
+def test_another_librarys_image_tower_is_packed(tmp_path, monkeypatch, instructions, packed):
+    monkeypatch.setattr("torch.backends.cpu.get_cpu_capability", lambda: instructions)
     backbone = load_backbone(support_backbones.build("hf_siglip", tmp_path).folder)
     layouts, linear = [], onednn.linear
     monkeypatch.setattr(onednn, "linear", lambda *x: layouts.append(x[1].is_mkldnn) or linear(*x))
     Classifier(["a", "b"], backbone, "zeroshot").encode(picture(0))
-    assert set(layouts) == {True}
+    assert set(layouts) == packed

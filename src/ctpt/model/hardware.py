@@ -43,7 +43,7 @@ class Hardware:
 
     @property
     def onednn(self) -> bool:
-        """Whether to call oneDNN's kernels, which on AMD are twice as fast as torch's default."""
+        """Whether oneDNN's fused kernels are to be called."""
         return (
             self.device.type == "cpu"
             and torch.backends.mkldnn.is_available()
@@ -52,6 +52,14 @@ class Hardware:
             and self.precision != "fp16"
             and onednn.works(self.dtype)
         )
+
+    @property
+    def onednn_linear(self) -> bool:
+        """Whether linear layers go to oneDNN too.
+
+        Torch's own product leaves AVX-512 unused on AMD. With AVX2 alone it is the faster one.
+        """
+        return self.onednn and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
     @property
     def int8(self) -> bool:

@@ -105,4 +105,4 @@ class _PaddedSentences:
 def _arithmetic(hardware: Hardware, packed: Packed | None = None) -> AbstractContextManager:
     if hardware.dtype != torch.float32:
         return torch.autocast(hardware.device.type, hardware.dtype)
-    return OnednnLinear(packed) if hardware.onednn else nullcontext()
+    return OnednnLinear(packed) if hardware.onednn_linear else nullcontext()

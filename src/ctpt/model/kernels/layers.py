@@ -1,6 +1,6 @@
 """Frozen linear layers, each with its activation or residual sum.
 
-On an x86 CPU the weights are packed for oneDNN once, and each layer is a single fused call.
+With AVX-512 the weights are packed for oneDNN once, and each layer is a single fused call.
 """
 
 from collections.abc import Iterator
@@ -38,9 +38,9 @@ class Linear:
         self.hardware = hardware
         self.activation = activation
         # Packing makes a copy of its own.
-        self.weight = hardware.place(weight, copy=not hardware.onednn).contiguous()
+        self.weight = hardware.place(weight, copy=not hardware.onednn_linear).contiguous()
         self.bias = None if bias is None else hardware.place(bias)
-        if hardware.onednn:
+        if hardware.onednn_linear:
             self.weight = onednn.pack_linear(self.weight)
         self._transposed: dict[Hardware, Linear | None] = {}
 
