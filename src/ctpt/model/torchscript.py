@@ -19,13 +19,6 @@ from ctpt.model.unpickle import InertUnpickler, Placeholder, explaining_damage
 _CLASS = re.compile(r"class (\w+)\(Module\):\n((?:  __(?:parameters|buffers)__ = .*\n)*)")
 
 
-def is_torchscript(path: Path) -> bool:
-    if not zipfile.is_zipfile(path):
-        return False
-    with zipfile.ZipFile(path) as archive:
-        return any(name.endswith("/constants.pkl") for name in archive.namelist())
-
-
 def read_torchscript(path: Path) -> dict[str, Tensor]:
     with explaining_damage(path), zipfile.ZipFile(path) as archive:
         (top,) = zipfile.Path(archive).iterdir()

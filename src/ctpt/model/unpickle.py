@@ -53,8 +53,11 @@ def load_inert(path: Path) -> Any:
     if not is_file(path):
         raise MissingError(f"No such file: {path}")
     with explaining_damage(path):
+        if is_torchscript(path):  # Before version 2.16, torch.load hands it to the JIT compiler.
+            raise InputError(f"{path} is a TorchScript program, not a file of tensors.")
         if zipfile.is_zipfile(path):
-            _check_archive(path)
+            with zipfile.ZipFile(path) as archive:
+                _verify_checksums(archive)
         return torch.load(path, map_location="cpu", pickle_module=_PICKLE, weights_only=False)
 
 
@@ -83,9 +86,8 @@ def _verify_checksums(archive: zipfile.ZipFile) -> None:
         )
 
 
-def _check_archive(path: Path) -> None:
+def is_torchscript(path: Path) -> bool:
+    if not zipfile.is_zipfile(path):
+        return False
     with zipfile.ZipFile(path) as archive:
-        # Before version 2.16, torch.load hands such an archive to the JIT compiler.
-        if "constants.pkl" in {Path(name).name for name in archive.namelist()}:
-            raise InputError(f"{path} is a TorchScript program, not a file of tensors.")
-        _verify_checksums(archive)
+        return "constants.pkl" in {Path(name).name for name in archive.namelist()}

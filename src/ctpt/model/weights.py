@@ -14,8 +14,8 @@ from torch import Tensor
 
 from ctpt.errors import InputError
 from ctpt.files import write_bytes
-from ctpt.model.torchscript import is_torchscript, read_torchscript
-from ctpt.model.unpickle import load_inert
+from ctpt.model.torchscript import read_torchscript
+from ctpt.model.unpickle import is_torchscript, load_inert
 
 _WRAPPER = re.compile(r"\b(module|_orig_mod)\.")  # of DataParallel and of torch.compile
 _USUAL_ENTRIES = ("state_dict", "model_state_dict", "model", "net")
