@@ -127,6 +127,7 @@ def test_many_views_are_encoded_in_parts_with_the_same_features(vit, monkeypatch
         "run --dataset demo --import locked/mine.py",
         "data check eurosat --root locked",
         "report locked/runs",
+        "cache clear --dir locked/cache",
     ],
 )
 def test_a_path_without_permission_is_not_called_missing(cli, weights, command, monkeypatch):
@@ -142,6 +143,14 @@ def test_a_path_without_permission_is_not_called_missing(cli, weights, command, 
 
     monkeypatch.setattr(os, "stat", refusing)
     assert "Permission denied" in cli(*command.format(weights=weights).split(), status=1).err
+
+
+@pytest.mark.parametrize("action", ["show", "clear"])
+def test_a_locked_cache_is_not_called_empty(cli, vit, action, monkeypatch):
+    expected = Classifier(CLASSES, vit, views=4, cache="cache").encode(picture(0))
+    deny_listing(monkeypatch, "cache")
+    assert "Permission denied" in cli("cache", action, "--dir", "cache", status=1).err
+    assert Classifier(CLASSES, vit, views=4, cache="cache").encode(picture(0)).equal(expected)
 
 
 def test_a_report_names_the_folder_that_it_cannot_list(cli, run_args, monkeypatch):

@@ -14,6 +14,7 @@ import numpy as np
 from ctpt.errors import InputError
 from ctpt.files import atomic, json_digest, read_json, write_json
 from ctpt.notes import note
+from ctpt.paths import exists, is_file
 
 FORMAT = 1  # Raise it if the same settings give other views or features, beyond rounding.
 GRADIENTS_FORMAT = 1
@@ -61,8 +62,10 @@ class Store:
 
     @classmethod
     def all_in(cls, root: Path) -> list[Self]:
-        folders = (path.parent for path in sorted(root.glob(f"*/{_SETTINGS}")))
-        return [cls(folder) for folder in folders if _STORE_NAME.fullmatch(folder.name)]
+        """A locked folder is an error here, where a glob would pass over it."""
+        folders = sorted(root.iterdir()) if exists(root) else []
+        named = (folder for folder in folders if _STORE_NAME.fullmatch(folder.name))
+        return [cls(folder) for folder in named if is_file(folder / _SETTINGS)]
 
     def settings(self) -> dict[str, Any]:
         """Empty if the file is damaged. The folder's name is what finds the features."""
@@ -108,7 +111,8 @@ class FeatureStore(Store):
     @classmethod
     def open(cls, root: Path, key: CacheKey, backbone: str) -> FeatureStore:
         store = cls(root / key.folder_name, {"backbone": backbone, **asdict(key)})
-        store._larger = [other for other in cls.all_in(root) if other._extends(key)]
+        reachable = (cls(path.parent) for path in sorted(root.glob(f"*/{_SETTINGS}")))
+        store._larger = [other for other in reachable if other._extends(key)]
         return store
 
     def get(self, digest: str) -> np.ndarray | None:
